@@ -1,0 +1,20 @@
+//! The words that every other module speaks in.
+
+mod access;
+mod period;
+mod policy;
+mod selector;
+mod trust;
+mod verdict;
+mod workload;
+
+pub use access::{AccessRequest, Agent, DataKind, DataObject, Verb};
+pub use period::Period;
+pub use policy::{
+    AccessPolicy, DataClass, Isolation, Mode, PlacementPolicy, Policies, Policy, Principal, PrincipalKind, Sensitivity,
+    TrustPolicy, UnknownAgents,
+};
+pub use selector::{Labels, Selector};
+pub use trust::{TrustScore, TrustState};
+pub use verdict::{Cause, Decision, Verdict};
+pub use workload::{Tenant, Workload};

@@ -1,0 +1,308 @@
+//! What a RiskPolicy says, and which one governs a namespace.
+//!
+//! The sections double as the custom resource's schema, so their comments are what `kubectl explain` shows.
+
+use std::{cmp::Reverse, fmt};
+
+use jiff::Timestamp;
+use schemars::JsonSchema;
+use serde::{Deserialize, Serialize};
+use wildmatch::WildMatch;
+
+use super::{Agent, DataKind, DataObject, Labels, Period, Selector, Tenant};
+
+/// How far Wardkeep goes.
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Serialize, Deserialize, JsonSchema)]
+pub enum Mode {
+    /// Refuse nothing and reroute nothing; show what Enforce would have done.
+    #[default]
+    Audit,
+    /// As Audit, and tell the caller.
+    Warn,
+    /// Refuse and reroute.
+    Enforce,
+}
+
+impl fmt::Display for Mode {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        fmt::Debug::fmt(self, f)
+    }
+}
+
+/// How workloads are scored from their logs.
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize, JsonSchema)]
+#[serde(rename_all = "camelCase", default)]
+pub struct TrustPolicy {
+    /// How long a container's logs are gathered, at least, before its model is trained.
+    pub learn_for: Period,
+    /// How long a workload stays Untrusted after its last unexpected behaviour.
+    pub hold_for: Period,
+}
+
+impl Default for TrustPolicy {
+    fn default() -> Self {
+        Self { learn_for: Period::hours(1), hold_for: Period::minutes(15) }
+    }
+}
+
+/// How access to Secrets and other data is gated.
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize, JsonSchema)]
+#[serde(rename_all = "camelCase", default)]
+pub struct AccessPolicy {
+    /// Overrides the policy's mode for access.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub mode: Option<Mode>,
+    /// For this long after the policy is created, only decoys and grants deny.
+    pub learn_for: Period,
+    /// What an identity with no history gets, where the classifier does not deny it.
+    pub unknown_agents: UnknownAgents,
+    /// Identities that apply for everyone, such as Argo CD. Their writes are judged as the workload that gets the data.
+    #[serde(skip_serializing_if = "Vec::is_empty")]
+    #[schemars(length(max = 64))]
+    pub deputies: Vec<Principal>,
+    /// Data that needs more than habit. Unclassed Secrets are protected by habit alone.
+    #[serde(skip_serializing_if = "Vec::is_empty")]
+    #[schemars(length(max = 64), extend("x-kubernetes-list-type" = "map", "x-kubernetes-list-map-keys" = ["name"]))]
+    pub data_classes: Vec<DataClass>,
+}
+
+impl Default for AccessPolicy {
+    fn default() -> Self {
+        Self {
+            mode: None,
+            learn_for: Period::hours(72),
+            unknown_agents: UnknownAgents::Warn,
+            deputies: Vec::new(),
+            data_classes: Vec::new(),
+        }
+    }
+}
+
+impl AccessPolicy {
+    /// The classes that `object` is in or, for a list, could reach.
+    pub fn classes_of<'a>(&'a self, object: &'a DataObject) -> impl Iterator<Item = &'a DataClass> {
+        self.data_classes.iter().filter(|class| class.contains(object))
+    }
+}
+
+/// What an identity with no history gets.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize, JsonSchema)]
+pub enum UnknownAgents {
+    /// Let it through.
+    Allow,
+    /// Let it through with a warning.
+    Warn,
+    /// Refuse it until it is accepted.
+    Deny,
+}
+
+/// Objects of one sensitivity, chosen by name so that none need be read.
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize, JsonSchema)]
+#[serde(rename_all = "camelCase")]
+#[schemars(extend("x-kubernetes-validations" = [{
+    "rule": "self.sensitivity != 'Decoy' || !has(self.grantedTo) || size(self.grantedTo) == 0",
+    "message": "a decoy is granted to nobody",
+    "fieldPath": ".grantedTo",
+}]))]
+pub struct DataClass {
+    /// The name by which verdicts refer to the class.
+    #[schemars(length(min = 1, max = 63))]
+    pub name: String,
+    /// The kind of object.
+    pub resource: DataKind,
+    /// Object names, in which `*` stands for any text and `?` for one character.
+    #[schemars(length(min = 1, max = 64), inner(length(min = 1, max = 253)))]
+    pub names: Vec<String>,
+    /// How much harm a leak would do.
+    pub sensitivity: Sensitivity,
+    /// Who may use the class. When empty, whoever RBAC allows.
+    #[serde(default, skip_serializing_if = "Vec::is_empty")]
+    #[schemars(length(max = 64))]
+    pub granted_to: Vec<Principal>,
+}
+
+impl DataClass {
+    fn contains(&self, object: &DataObject) -> bool {
+        let named = |name: &String| self.names.iter().any(|pattern| WildMatch::new(pattern).matches(name));
+        self.resource == object.kind && object.name.as_ref().is_none_or(named)
+    }
+}
+
+/// How much harm a leak would do, from least to most.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Serialize, Deserialize, JsonSchema)]
+pub enum Sensitivity {
+    /// Little.
+    Low,
+    /// As much as for an unclassed Secret.
+    Medium,
+    /// Much.
+    High,
+    /// Bait that nothing legitimate uses.
+    Decoy,
+}
+
+/// A user, group or ServiceAccount, as in a RoleBinding.
+#[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize, JsonSchema)]
+#[schemars(extend("x-kubernetes-validations" = [{
+    "rule": "(self.kind == 'ServiceAccount') == has(self.__namespace__)",
+    "message": "a ServiceAccount needs a namespace; a User or Group has none",
+    "fieldPath": ".namespace",
+}]))]
+pub struct Principal {
+    /// What the name refers to.
+    pub kind: PrincipalKind,
+    /// The namespace of a ServiceAccount.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    #[schemars(length(min = 1, max = 63))]
+    pub namespace: Option<String>,
+    /// Its name.
+    #[schemars(length(min = 1, max = 512))]
+    pub name: String,
+}
+
+/// What a principal's name refers to.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize, JsonSchema)]
+pub enum PrincipalKind {
+    /// A user name.
+    User,
+    /// A group name.
+    Group,
+    /// A ServiceAccount.
+    ServiceAccount,
+}
+
+impl Principal {
+    /// Whether `agent` is, or belongs to, this principal.
+    pub fn includes(&self, agent: &Agent) -> bool {
+        match self.kind {
+            PrincipalKind::User => agent.name == self.name,
+            PrincipalKind::Group => agent.groups.contains(&self.name),
+            PrincipalKind::ServiceAccount => {
+                self.namespace.as_ref().is_some_and(|it| agent.name == Agent::service_account_name(it, &self.name))
+            }
+        }
+    }
+}
+
+/// How tenants are kept off each other's nodes.
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize, JsonSchema)]
+#[serde(rename_all = "camelCase", default)]
+pub struct PlacementPolicy {
+    /// Overrides the policy's mode for placement.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub mode: Option<Mode>,
+    /// How pods are kept apart.
+    pub isolation: Isolation,
+    /// A namespace label whose value names the tenant. Without it, each namespace is a tenant.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    #[schemars(length(min = 1, max = 317))]
+    pub tenant_label: Option<String>,
+}
+
+impl Default for PlacementPolicy {
+    fn default() -> Self {
+        Self { mode: None, isolation: Isolation::Steer, tenant_label: None }
+    }
+}
+
+impl PlacementPolicy {
+    /// The tenant that owns a namespace with these labels.
+    pub fn tenant(&self, namespace: &str, labels: &Labels) -> Tenant {
+        match self.tenant_label.as_ref().and_then(|key| labels.get_key_value(key)) {
+            // The `=` keeps a label's value apart from a namespace of the same name.
+            Some((key, value)) => format!("{key}={value}").as_str().into(),
+            None => namespace.into(),
+        }
+    }
+}
+
+/// How pods are kept apart.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize, JsonSchema)]
+pub enum Isolation {
+    /// Leave placement to the default scheduler.
+    None,
+    /// Rank the feasible nodes with the learned scorer.
+    Steer,
+}
+
+/// One RiskPolicy.
+#[derive(Clone, Debug, Default, PartialEq)]
+pub struct Policy {
+    /// Its name.
+    pub name: String,
+    /// When it took effect, which starts the learning period.
+    pub since: Timestamp,
+    /// The namespaces that it asks to govern.
+    pub selector: Selector,
+    /// The highest wins a namespace.
+    pub priority: i32,
+    /// The mode of sections that set none.
+    pub mode: Mode,
+    /// The trust section.
+    pub trust: TrustPolicy,
+    /// The access section.
+    pub access: AccessPolicy,
+    /// The placement section.
+    pub placement: PlacementPolicy,
+}
+
+impl Policy {
+    /// The mode in which access is gated.
+    pub fn access_mode(&self) -> Mode {
+        self.access.mode.unwrap_or(self.mode)
+    }
+
+    /// When habits begin to count against an identity.
+    pub fn learns_until(&self) -> Timestamp {
+        self.access.learn_for.after(self.since)
+    }
+
+    /// Whether pods are handed to Wardkeep's scheduler.
+    pub fn steers(&self) -> bool {
+        self.placement.mode.unwrap_or(self.mode) == Mode::Enforce && self.placement.isolation == Isolation::Steer
+    }
+}
+
+/// Every policy, in order of precedence.
+#[derive(Clone, Debug, Default)]
+pub struct Policies(Vec<Policy>);
+
+impl Policies {
+    /// The policy that governs a namespace with `labels`: the highest priority, then the first name.
+    pub fn governing(&self, labels: &Labels) -> Option<&Policy> {
+        self.0.iter().find(|policy| policy.selector.matches(labels))
+    }
+
+    /// Every policy, in order of precedence.
+    pub fn iter(&self) -> impl Iterator<Item = &Policy> {
+        self.0.iter()
+    }
+}
+
+impl FromIterator<Policy> for Policies {
+    fn from_iter<I: IntoIterator<Item = Policy>>(policies: I) -> Self {
+        let mut policies = Vec::from_iter(policies);
+        policies.sort_by_cached_key(|policy| (Reverse(policy.priority), policy.name.clone()));
+        Self(policies)
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn the_highest_priority_wins_and_names_break_ties() {
+        let policy = |name: &str, priority| Policy { name: name.into(), priority, ..Policy::default() };
+        let policies = Policies::from_iter([policy("a", 0), policy("c", 5), policy("b", 5)]);
+        assert_eq!(policies.governing(&Labels::new()).unwrap().name, "b");
+    }
+
+    #[test]
+    fn a_namespace_cannot_join_a_tenant_by_taking_its_name() {
+        let placement = PlacementPolicy { tenant_label: Some("team".into()), ..PlacementPolicy::default() };
+        let labels = Labels::from([("team".into(), "shop".into())]);
+        assert_eq!(placement.tenant("a", &labels), placement.tenant("b", &labels));
+        assert_ne!(placement.tenant("a", &labels), placement.tenant("shop", &Labels::new()));
+    }
+}

@@ -1,0 +1,3 @@
+//! Outside forms into domain values.
+
+pub mod input;

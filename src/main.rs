@@ -1,0 +1,5 @@
+//! The `wardkeep` binary.
+
+fn main() -> std::process::ExitCode {
+    wardkeep::cli::main()
+}

@@ -1,0 +1,111 @@
+//! Runs ONNX models through `ort`: on ONNX Runtime where `ORT_DYLIB_PATH` names it, else on the embedded tract.
+
+use std::sync::LazyLock;
+
+use ort::{
+    session::{SessionInputValue, builder::GraphOptimizationLevel},
+    value::TensorRef,
+};
+use parking_lot::Mutex;
+
+/// A model could not be loaded or run.
+#[derive(Clone, Debug, thiserror::Error)]
+pub enum Error {
+    /// The library that the user named does not load.
+    #[error("ORT_DYLIB_PATH does not name ONNX Runtime 1.22 or later (unset it to use the embedded back end): {0}")]
+    Library(String),
+    /// The back end refused the model.
+    #[error("the model does not load: {0}")]
+    Load(String),
+    /// The back end refused the inputs.
+    #[error("the model failed: {0}")]
+    Run(String),
+}
+
+static BACKEND: LazyLock<Result<&str, Error>> =
+    LazyLock::new(|| match std::env::var_os("ORT_DYLIB_PATH").filter(|path| !path.is_empty()) {
+        Some(path) => {
+            ort::init_from(path).map_err(|error| Error::Library(error.to_string()))?.with_telemetry(false).commit();
+            Ok("onnxruntime")
+        }
+        None => {
+            ort::set_api(ort_tract::api());
+            Ok("tract")
+        }
+    });
+
+/// The name of the back end in use.
+pub fn backend() -> Result<&'static str, Error> {
+    BACKEND.clone()
+}
+
+/// One input: its shape, then its values in row-major order.
+#[derive(Clone, Copy)]
+pub enum Input<'a> {
+    /// A tensor of `f32`.
+    Floats(&'a [usize], &'a [f32]),
+    /// A tensor of `i64`.
+    Integers(&'a [usize], &'a [i64]),
+}
+
+/// A loaded model. It computes on the calling thread, one call at a time.
+pub struct Session(Mutex<ort::session::Session>);
+
+impl Session {
+    /// Loads the contents of an `.onnx` file.
+    pub fn load(onnx: &[u8]) -> Result<Self, Error> {
+        backend()?;
+        let mut builder = ort::session::Session::builder().map_err(|error| Error::Load(error.to_string()))?;
+        // Tuning only: tract lacks some of these settings, and runs as well without.
+        builder = builder.with_optimization_level(GraphOptimizationLevel::Level3).unwrap_or_else(|it| it.recover());
+        builder = builder.with_intra_threads(1).unwrap_or_else(|it| it.recover());
+        let session = builder.commit_from_memory(onnx).map_err(|error| Error::Load(error.to_string()))?;
+        Ok(Self(Mutex::new(session)))
+    }
+
+    /// Runs the model on `inputs`, in the order declared, and returns the float outputs called `outputs`.
+    pub fn run<const N: usize>(&self, inputs: &[Input<'_>], outputs: [&str; N]) -> Result<[Vec<f32>; N], Error> {
+        let failed = |error: ort::Error| Error::Run(error.to_string());
+        let tensor = |input: &Input<'_>| -> ort::Result<SessionInputValue<'_>> {
+            Ok(match *input {
+                Input::Floats(shape, values) => TensorRef::from_array_view((shape, values))?.into(),
+                Input::Integers(shape, values) => TensorRef::from_array_view((shape, values))?.into(),
+            })
+        };
+        let inputs: Vec<_> = inputs.iter().map(tensor).collect::<Result<_, _>>().map_err(failed)?;
+        let mut session = self.0.lock();
+        let computed = session.run(inputs.as_slice()).map_err(failed)?;
+        let mut results = std::array::from_fn(|_| Vec::new());
+        for (result, name) in results.iter_mut().zip(outputs) {
+            let output = computed.get(name).ok_or_else(|| Error::Run(format!("it has no output {name:?}")))?;
+            *result = output.try_extract_tensor::<f32>().map_err(failed)?.1.to_vec();
+        }
+        Ok(results)
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+    use crate::ml::onnx::{Axis, Element, Model};
+
+    #[test]
+    fn a_written_model_computes_and_gives_its_weights_back() {
+        let mut model = Model::new("product");
+        model
+            .input("x", Element::Float, &[Axis::Free("rows"), Axis::Fixed(2)])
+            .halves("w", &[2, 1], &[0.5, -2.0])
+            .node("MatMul", &["x", "w"], &["y"], vec![])
+            .output("y", Element::Float, &[Axis::Free("rows"), Axis::Fixed(1)]);
+        let bytes = model.to_bytes();
+
+        let [y] = Session::load(&bytes).unwrap().run(&[Input::Floats(&[2, 2], &[4.0, 0.0, 2.0, 1.0])], ["y"]).unwrap();
+        assert_eq!(y, [2.0, -1.0]);
+        assert_eq!(Model::from_bytes(&bytes).unwrap().weights("w").unwrap(), [0.5, -2.0]);
+    }
+
+    #[test]
+    fn other_bytes_are_an_error() {
+        assert!(matches!(Session::load(b"not a model"), Err(Error::Load(_))));
+    }
+}
