@@ -40,7 +40,7 @@ pub fn json_line(out: &mut impl Write, value: &impl Serialize) -> io::Result<()>
 /// An empty table in the manner of kubectl's.
 pub fn table(header: &[&str]) -> Table {
     let mut table = Table::new();
-    table.load_preset(presets::NOTHING).set_content_arrangement(ContentArrangement::Dynamic);
+    table.load_style(presets::NOTHING).set_content_arrangement(ContentArrangement::Dynamic);
     table.set_header(header.iter().map(|title| Cell::new(title).add_attribute(Attribute::Bold)));
     table.column_iter_mut().for_each(|column| _ = column.set_padding((0, 2)));
     if std::env::var_os("NO_COLOR").is_some_and(|value| !value.is_empty()) {

@@ -1,3 +1,4 @@
 //! Outside forms into domain values.
 
 pub mod input;
+pub mod pod;
