@@ -15,6 +15,6 @@ pub use policy::{
     TrustPolicy, UnknownAgents,
 };
 pub use selector::{Labels, Selector};
-pub use trust::{TrustScore, TrustState};
+pub use trust::{Standing, TrustScore, TrustState};
 pub use verdict::{Cause, Decision, Verdict};
 pub use workload::{Tenant, Workload};

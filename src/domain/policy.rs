@@ -2,7 +2,7 @@
 //!
 //! The sections double as the custom resource's schema, so their comments are what `kubectl explain` shows.
 
-use std::{cmp::Reverse, fmt};
+use std::{cmp::Reverse, fmt, sync::Arc};
 
 use jiff::Timestamp;
 use schemars::JsonSchema;
@@ -265,23 +265,23 @@ impl Policy {
 
 /// Every policy, in order of precedence.
 #[derive(Clone, Debug, Default)]
-pub struct Policies(Vec<Policy>);
+pub struct Policies(Vec<Arc<Policy>>);
 
 impl Policies {
     /// The policy that governs a namespace with `labels`: the highest priority, then the first name.
-    pub fn governing(&self, labels: &Labels) -> Option<&Policy> {
+    pub fn governing(&self, labels: &Labels) -> Option<&Arc<Policy>> {
         self.0.iter().find(|policy| policy.selector.matches(labels))
     }
 
     /// Every policy, in order of precedence.
-    pub fn iter(&self) -> impl Iterator<Item = &Policy> {
+    pub fn iter(&self) -> impl Iterator<Item = &Arc<Policy>> {
         self.0.iter()
     }
 }
 
-impl FromIterator<Policy> for Policies {
-    fn from_iter<I: IntoIterator<Item = Policy>>(policies: I) -> Self {
-        let mut policies = Vec::from_iter(policies);
+impl<P: Into<Arc<Policy>>> FromIterator<P> for Policies {
+    fn from_iter<I: IntoIterator<Item = P>>(policies: I) -> Self {
+        let mut policies: Vec<Arc<Policy>> = policies.into_iter().map(Into::into).collect();
         policies.sort_by_cached_key(|policy| (Reverse(policy.priority), policy.name.clone()));
         Self(policies)
     }

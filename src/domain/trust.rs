@@ -57,3 +57,36 @@ impl fmt::Display for TrustState {
         fmt::Debug::fmt(self, f)
     }
 }
+
+/// A state with its score, where there is one.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub struct Standing {
+    /// The state.
+    pub state: TrustState,
+    /// Absent while there is no evidence.
+    pub score: Option<TrustScore>,
+}
+
+impl Standing {
+    /// The smallest move of a score that is worth a write to the API server.
+    const LARGE_MOVE: u8 = 15;
+
+    /// A state without a score.
+    pub const fn unscored(state: TrustState) -> Self {
+        Self { state, score: None }
+    }
+
+    /// The worse state of the two, with the lower score.
+    pub fn worst(self, other: Self) -> Self {
+        Self { state: self.state.max(other.state), score: self.score.into_iter().chain(other.score).min() }
+    }
+
+    /// What to show in place of `shown`: the same again, unless the state changed or the score moved far.
+    pub fn steadied(self, shown: Option<Self>) -> Self {
+        let near = |shown: &Self| match (self.score, shown.score) {
+            (Some(new), Some(old)) => new.0.abs_diff(old.0) < Self::LARGE_MOVE,
+            (new, old) => new == old,
+        };
+        shown.filter(|shown| shown.state == self.state).filter(near).unwrap_or(self)
+    }
+}

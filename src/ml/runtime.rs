@@ -3,6 +3,7 @@
 use std::sync::LazyLock;
 
 use ort::{
+    environment::Environment,
     session::{SessionInputValue, builder::GraphOptimizationLevel},
     value::TensorRef,
 };
@@ -22,21 +23,20 @@ pub enum Error {
     Run(String),
 }
 
-static BACKEND: LazyLock<Result<&str, Error>> =
-    LazyLock::new(|| match std::env::var_os("ORT_DYLIB_PATH").filter(|path| !path.is_empty()) {
-        Some(path) => {
-            ort::init_from(path).map_err(|error| Error::Library(error.to_string()))?.with_telemetry(false).commit();
-            Ok("onnxruntime")
-        }
+static BACKEND: LazyLock<Result<(&str, Environment), Error>> = LazyLock::new(|| {
+    let (name, builder) = match std::env::var_os("ORT_DYLIB_PATH").filter(|path| !path.is_empty()) {
+        Some(path) => ("onnxruntime", ort::init_from(path).map_err(|error| Error::Library(error.to_string()))?),
         None => {
             ort::set_api(ort_tract::api());
-            Ok("tract")
+            ("tract", ort::init())
         }
-    });
+    };
+    Ok((name, builder.with_telemetry(false).build().map_err(|error| Error::Library(error.to_string()))?))
+});
 
 /// The name of the back end in use.
 pub fn backend() -> Result<&'static str, Error> {
-    BACKEND.clone()
+    Ok(BACKEND.as_ref().map_err(Clone::clone)?.0)
 }
 
 /// One input: its shape, then its values in row-major order.
@@ -54,8 +54,9 @@ pub struct Session(Mutex<ort::session::Session>);
 impl Session {
     /// Loads the contents of an `.onnx` file.
     pub fn load(onnx: &[u8]) -> Result<Self, Error> {
-        backend()?;
-        let mut builder = ort::session::Session::builder().map_err(|error| Error::Load(error.to_string()))?;
+        let (_, environment) = BACKEND.as_ref().map_err(Clone::clone)?;
+        let mut builder =
+            ort::session::Session::builder(environment).map_err(|error| Error::Load(error.to_string()))?;
         // Tuning only: tract lacks some of these settings, and runs as well without.
         builder = builder.with_optimization_level(GraphOptimizationLevel::Level3).unwrap_or_else(|it| it.recover());
         builder = builder.with_intra_threads(1).unwrap_or_else(|it| it.recover());
@@ -64,9 +65,9 @@ impl Session {
     }
 
     /// Runs the model on `inputs`, in the order declared, and returns the float outputs called `outputs`.
-    pub fn run<const N: usize>(&self, inputs: &[Input<'_>], outputs: [&str; N]) -> Result<[Vec<f32>; N], Error> {
+    pub fn run<'a, const N: usize>(&self, inputs: &[Input<'a>], outputs: [&str; N]) -> Result<[Vec<f32>; N], Error> {
         let failed = |error: ort::Error| Error::Run(error.to_string());
-        let tensor = |input: &Input<'_>| -> ort::Result<SessionInputValue<'_>> {
+        let tensor = |input: &Input<'a>| -> ort::Result<SessionInputValue<'a>> {
             Ok(match *input {
                 Input::Floats(shape, values) => TensorRef::from_array_view((shape, values))?.into(),
                 Input::Integers(shape, values) => TensorRef::from_array_view((shape, values))?.into(),
