@@ -1,0 +1,50 @@
+# shellcheck shell=bash
+# What every script needs: where things are, how to fail, and how to wait.
+
+set -euo pipefail
+shopt -s inherit_errexit
+
+repo=$(cd "$(dirname "${BASH_SOURCE[0]}")/../.." && pwd)
+cache=${WARDKEEP_CACHE:-${XDG_CACHE_HOME:-$HOME/.cache}/wardkeep}
+[[ $cache == /* ]] || cache=$PWD/$cache
+tools=$cache/tools
+
+die() {
+  echo "error: $*" >&2
+  exit 1
+}
+
+has() { command -v "$1" >/dev/null; }
+
+# need HOW_TO_GET_IT PROGRAM...
+need() {
+  local how=$1 program
+  for program in "${@:2}"; do
+    has "$program" || die "$program is missing: $how"
+  done
+}
+
+# Installs the pinned tools if need be, and puts them first on PATH.
+use_tools() {
+  "$repo/scripts/tools" >/dev/null
+  export PATH=$tools/bin:$PATH ORT_DYLIB_PATH=$tools/lib/libonnxruntime.so ORT_DISABLE_TELEMETRY=1
+}
+
+# keep_to DIR: kubectl and helm know only the cluster whose state is in DIR, and write nowhere else.
+keep_to() {
+  unset "${!HELM_@}" "${!KUBERNETES_@}" {http,https,all}_proxy {HTTP,HTTPS,ALL}_PROXY
+  export KUBECONFIG=$1/admin.kubeconfig KUBECACHEDIR=$1/kubectl KUBERC=off
+  export HELM_CACHE_HOME=$1/helm HELM_CONFIG_HOME=$1/helm HELM_DATA_HOME=$1/helm
+}
+
+# within SECONDS COMMAND...: retries COMMAND quietly until it succeeds. Shows its last output if it never does.
+within() {
+  local deadline=$((SECONDS + $1)) output
+  until output=$("${@:2}" 2>&1); do
+    if ((SECONDS >= deadline)); then
+      echo "not within $1 s: ${*:2}${output:+$'\n'$output}" >&2
+      return 1
+    fi
+    sleep 0.3
+  done
+}
