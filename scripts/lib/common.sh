@@ -1,6 +1,13 @@
 # shellcheck shell=bash
 # What every script needs: where things are, how to fail, and how to wait.
 
+die() {
+  echo "error: $*" >&2
+  exit 1
+}
+
+[[ $(uname -s) == Linux ]] || die "these scripts need Linux, not $(uname -s): use a virtual machine or WSL 2"
+((BASH_VERSINFO[0] >= 5)) || die "bash $BASH_VERSION is too old: install bash 5 or later"
 set -euo pipefail
 shopt -s inherit_errexit
 
@@ -8,10 +15,13 @@ repo=$(cd "$(dirname "${BASH_SOURCE[0]}")/../.." && pwd)
 cache=${WARDKEEP_CACHE:-${XDG_CACHE_HOME:-$HOME/.cache}/wardkeep}
 [[ $cache == /* ]] || cache=$PWD/$cache
 tools=$cache/tools
+# shellcheck disable=SC2034 # read by the scripts that source this file
+kubernetes_version=1.34.3
 
-die() {
-  echo "error: $*" >&2
-  exit 1
+# Prints the comment that opens the running script.
+usage() {
+  sed -n '2,/^$/s/^# \?//p' "$0" >&2
+  exit 2
 }
 
 has() { command -v "$1" >/dev/null; }

@@ -36,7 +36,7 @@ all_alive() {
 
 # on_exit COMMAND: runs it however the script ends, with $status set and undisturbed by a second Ctrl-C.
 on_exit() {
-  # shellcheck disable=SC2064 # the command is meant to be expanded now
+  # shellcheck disable=SC2064,SC2154 # the command is expanded now, and $status later
   trap "status=\$?; trap '' HUP INT PIPE TERM; set +e; $1; exit \$status" EXIT
   trap 'exit 129' HUP
   trap 'exit 130' INT

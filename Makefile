@@ -1,0 +1,44 @@
+# docs/development.md describes these targets. WARDKEEP_BIN names a binary to use instead of building one.
+
+IMAGE ?= localhost/wardkeep:$(shell sed -n 's/^version = "\(.*\)"/\1/p' Cargo.toml)
+CONTAINER_ENGINE ?= docker
+
+.PHONY: help demo test story lint generate models image
+.NOTPARALLEL:
+
+help:
+	@sed -n 's/^\([a-z]*\): ## /make \1\t/p' Makefile | expand -t 16
+
+demo: ## Watch Wardkeep at work on a throwaway local control plane
+	@scripts/story/play local
+
+test: ## Run the tests on ONNX Runtime, then those that use models on the embedded back end
+	@scripts/check-rust
+	scripts/with-tools cargo test --locked
+	scripts/with-tools env -u ORT_DYLIB_PATH cargo test --locked --lib --test '*_cli'
+
+story: ## Play the demo's story on three real kubelets (needs root)
+	@scripts/story/play kubelets
+
+lint: ## Check formatting, lints, the chart, generated files and the direction of imports
+	@scripts/check-rust rustfmt clippy
+	cargo fmt --check
+	scripts/check-imports-test
+	scripts/check-imports
+	scripts/check-scripts
+	scripts/check-chart
+	cargo clippy --locked --all-targets -- -D warnings
+	scripts/generate --check
+
+generate: ## Rewrite the CRDs and manifests/install.yaml
+	scripts/generate
+
+models: ## Train the models that are built into the binary
+	wardkeep=$$(scripts/build --release) && \
+	"$$wardkeep" access train-gate --model models/access.onnx && \
+	"$$wardkeep" placement train --model models/placement.onnx
+
+image: ## Build the container image, named by IMAGE
+	@command -v $(CONTAINER_ENGINE) >/dev/null || \
+	{ echo "error: $(CONTAINER_ENGINE) is missing: install Docker, or set CONTAINER_ENGINE to podman or buildah" >&2; exit 1; }
+	$(CONTAINER_ENGINE) build --tag $(IMAGE) .
