@@ -8,6 +8,8 @@ pub mod cli;
 pub mod api;
 pub mod formats;
 
+pub mod placement;
+
 pub mod ml;
 
 pub mod domain;

@@ -3,3 +3,4 @@
 pub mod input;
 pub mod pod;
 pub mod table;
+pub mod trace;

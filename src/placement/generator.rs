@@ -1,0 +1,173 @@
+//! Makes up clusters and their workloads, for training and validation.
+//!
+//! Each trace draws its own character first (size, load, number of tenants, how unequal they are, churn), from ranges
+//! that are wide on purpose: the policy has to read the kind of cluster from its features.
+
+use std::ops::Range;
+
+use rand::{RngExt, rngs::ChaCha8Rng, seq::SliceRandom};
+use rand_distr::StandardNormal;
+
+use super::{
+    Trace,
+    index::{Amount, Member},
+    replay::Job,
+};
+
+const HOUR: f64 = 3600.0;
+/// The size of a typical pod; nodes are sized to suit.
+const UNIT: f64 = 1000.0;
+
+/// A cluster of `nodes` nodes that fills up, with tenants that come, grow, churn and go.
+pub fn busy(rng: &mut ChaCha8Rng, nodes: usize) -> Trace {
+    let horizon = log_uniform(rng, 6.0 * HOUR..1500.0 * HOUR);
+    let character = Character {
+        horizon,
+        standing: if rng.random_bool(0.7) { rng.random_range(0.5..1.0) } else { rng.random_range(0.0..0.3) },
+        lifetime: horizon * log_uniform(rng, 0.1..4.0),
+        batch_share: rng.random_range(0.0..1.0f64).powi(3),
+    };
+    let pods = nodes as f64 * log_uniform(rng, 5.0..40.0);
+    let tenants = (nodes as f64 * log_uniform(rng, 0.25..1.5) * if rng.random_bool(0.15) { 3.0 } else { 1.0 }).max(2.0);
+    let inequality = rng.random_range(0.7..2.2);
+    let weights: Vec<_> = (0..tenants as usize).map(|_| log_normal(rng, inequality)).collect();
+    let pods_per_weight = pods / weights.iter().sum::<f64>();
+    let (size_spread, shape_spread) = (rng.random_range(0.2..1.2), rng.random_range(0.0..0.6));
+    let threats = rng.random_bool(0.2);
+
+    let (mut jobs, mut workload) = (Vec::new(), 0);
+    for (tenant, weight) in weights.iter().enumerate() {
+        let born = character.start(rng, 0.0);
+        let shares: Vec<_> = (0..rng.random_range(1..=3)).map(|_| log_normal(rng, 0.7)).collect();
+        for share in &shares {
+            let replicas = (weight * pods_per_weight * share / shares.iter().sum::<f64>()).ceil() as usize;
+            let size = UNIT * log_normal(rng, size_spread).min(6.0);
+            let requests = Amount { cpu: size as i64, memory: (size * log_normal(rng, shape_spread)) as i64 };
+            let pod = Member { tenant: Some(tenant), workload, requests, threat: threat(rng, threats) };
+            character.workload(rng, pod, replicas, born, &mut jobs);
+            workload += 1;
+        }
+    }
+    if rng.random_bool(0.7) {
+        jobs.shuffle(rng);
+    }
+    jobs.sort_by_key(|job| job.arrival);
+    // Some clusters have a past under the default scheduler.
+    if rng.random_bool(0.1) {
+        let unsteered = rng.random_range(..=jobs.len() / 8);
+        jobs[..unsteered].iter_mut().for_each(|job| job.bound = Some(rng.random_range(..nodes)));
+    }
+    Trace { nodes: nodes_for(rng, &jobs, nodes), jobs }
+}
+
+/// A few nearly empty nodes with some pods put anywhere, on which tenants deploy pods that request little or nothing.
+pub fn quiet(rng: &mut ChaCha8Rng) -> Trace {
+    let nodes = if rng.random_bool(0.5) { 3 } else { rng.random_range(4..=10) };
+    let tenants = rng.random_range(2..=nodes + 1);
+    let (threats, deploy_at) = (rng.random_bool(0.3), log_uniform(rng, 5.0..300.0 * HOUR) as i64);
+    let end = deploy_at + log_uniform(rng, 2.0 * HOUR..300.0 * HOUR) as i64;
+    let mut jobs = Vec::new();
+    let pod = |rng: &mut ChaCha8Rng, tenant, workload| {
+        let cpu = if rng.random_bool(0.5) { 0 } else { log_uniform(rng, 5.0..100.0) as i64 };
+        let requests = Amount { cpu, memory: cpu * rng.random_range(0..4) };
+        Member { tenant: Some(tenant), workload, requests, threat: threat(rng, threats) }
+    };
+    let standing = rng.random_range(..=2 * nodes);
+    for workload in 0..standing {
+        let (tenant, arrival) = (rng.random_range(..=tenants), rng.random_range(0..deploy_at));
+        let bound = Some(rng.random_range(..nodes));
+        jobs.push(Job { pod: pod(rng, tenant, workload), arrival, duration: end - arrival, bound });
+    }
+    for deployment in 0..rng.random_range(tenants..=2 * tenants) {
+        let pod = pod(rng, deployment % tenants, standing + deployment);
+        let job = Job { pod, arrival: deploy_at, duration: end - deploy_at, bound: None };
+        jobs.extend(std::iter::repeat_n(job, rng.random_range(1..=10)));
+    }
+    if rng.random_bool(0.5) {
+        jobs.shuffle(rng);
+    }
+    let cpu = log_uniform(rng, 2.0 * UNIT..16.0 * UNIT) as i64;
+    Trace { nodes: vec![Amount { cpu, memory: cpu * rng.random_range(2..=16) }; nodes], jobs }
+}
+
+/// How one trace's workloads come and go. Times are in seconds.
+struct Character {
+    horizon: f64,
+    /// The chance that something is there from the first moment possible.
+    standing: f64,
+    /// The median life of a service's pod.
+    lifetime: f64,
+    batch_share: f64,
+}
+
+impl Character {
+    fn start(&self, rng: &mut ChaCha8Rng, earliest: f64) -> f64 {
+        if rng.random_bool(self.standing) { earliest } else { rng.random_range(earliest..self.horizon) }
+    }
+
+    /// Adds `replicas` chains of pods, in a few waves. A service replaces a pod at once, and a batch job after a pause.
+    fn workload(&self, rng: &mut ChaCha8Rng, pod: Member, replicas: usize, born: f64, jobs: &mut Vec<Job>) {
+        let batch = rng.random_bool(self.batch_share);
+        let median =
+            if batch { log_uniform(rng, 30.0..self.horizon / 8.0) } else { self.lifetime * log_normal(rng, 1.2) };
+        let (scatter, in_step) = (rng.random_range(0.3..2.0), rng.random_bool(0.4));
+        let (mut left, mut wave_start) = (replicas, born);
+        while left > 0 {
+            let wave = rng.random_range(left.div_ceil(3)..=left);
+            left -= wave;
+            // The pods of a rollout or of a parallel job start and end together.
+            let (chains, width) = if in_step { (1, wave) } else { (wave, 1) };
+            for _ in 0..chains {
+                let mut at = wave_start;
+                for _ in 0..6 {
+                    let life = (median * log_normal(rng, scatter)).min(self.horizon - at);
+                    let job = Job { pod, arrival: at as i64, duration: (at + life) as i64 - at as i64, bound: None };
+                    jobs.extend(std::iter::repeat_n(job, width));
+                    at += life + if batch { median * log_normal(rng, 1.0) } else { 0.0 };
+                    if at + 1.0 >= self.horizon || rng.random_bool(0.15) {
+                        break;
+                    }
+                }
+            }
+            wave_start = self.start(rng, born);
+        }
+    }
+}
+
+/// `count` nodes, alike or of three sizes, that `jobs` fill to a random share at their peak.
+fn nodes_for(rng: &mut ChaCha8Rng, jobs: &[Job], count: usize) -> Vec<Amount> {
+    let mut changes: Vec<_> =
+        jobs.iter().flat_map(|it| [(it.arrival, 1, it), (it.arrival + it.duration, -1, it)]).collect();
+    changes.sort_unstable_by_key(|&(at, sign, _)| (at, sign));
+    let (mut now, mut peak, mut largest) = (Amount::default(), Amount::default(), Amount::default());
+    let most =
+        |one: Amount, other: Amount| Amount { cpu: one.cpu.max(other.cpu), memory: one.memory.max(other.memory) };
+    for (_, sign, Job { pod: Member { requests, .. }, .. }) in changes {
+        now = Amount { cpu: now.cpu + sign * requests.cpu, memory: now.memory + sign * requests.memory };
+        (peak, largest) = (most(peak, now), most(largest, *requests));
+    }
+    let load = if rng.random_bool(0.8) { rng.random_range(0.7..0.95) } else { rng.random_range(0.25..0.7) };
+    let slack = rng.random_range(1.0..1.3);
+    let (cpu_slack, memory_slack) = if rng.random_bool(0.5) { (1.0, slack) } else { (slack, 1.0) };
+    let kinds = if rng.random_bool(0.25) { 3 } else { 1 };
+    let sizes: Vec<_> = (0..count).map(|_| f64::from(1 << rng.random_range(0..kinds))).collect();
+    let per_size = 1.0 / (load * sizes.iter().sum::<f64>());
+    let node = |size: &f64| Amount {
+        cpu: (peak.cpu as f64 * cpu_slack * size * per_size) as i64,
+        memory: (peak.memory as f64 * memory_slack * size * per_size) as i64,
+    };
+    sizes.iter().map(|size| most(node(size), largest)).collect()
+}
+
+fn threat(rng: &mut ChaCha8Rng, varied: bool) -> f32 {
+    if varied && rng.random_bool(0.25) { [1.5, 2.0, 4.0, 8.0][rng.random_range(..4usize)] } else { 1.0 }
+}
+
+pub fn log_uniform(rng: &mut ChaCha8Rng, range: Range<f64>) -> f64 {
+    rng.random_range(range.start.ln()..range.end.ln()).exp()
+}
+
+/// A factor whose median is 1.
+fn log_normal(rng: &mut ChaCha8Rng, sigma: f64) -> f64 {
+    (sigma * rng.sample::<f64, _>(StandardNormal)).exp()
+}
