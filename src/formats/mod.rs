@@ -2,3 +2,5 @@
 
 pub mod input;
 pub mod pod;
+pub mod table;
+pub mod trace;
