@@ -58,6 +58,12 @@ pub struct DataObject {
 }
 
 impl DataObject {
+    /// How the names of the Secrets in which Helm keeps its releases begin.
+    pub const HELM_PREFIX: &str = "sh.helm.release.v1.";
+
+    /// The name that stands for all that a list of Helm's releases could return.
+    pub const HELM_RELEASES: &str = "sh.helm.release.v1.*";
+
     /// A single object.
     pub fn named(kind: DataKind, namespace: &str, name: &str) -> Self {
         Self { kind, namespace: Some(namespace.to_owned()), name: Some(name.to_owned()) }
@@ -80,14 +86,29 @@ impl fmt::Display for DataObject {
 pub enum Verb {
     /// A `get`.
     Get,
-    /// A `list` or `watch`.
+    /// A `list`.
     List,
+    /// A `watch`.
+    Watch,
     /// A pod or pod template that refers to the object.
     Mount,
     /// Exec, attach, port-forward or debug into a pod that holds the object.
     Enter,
     /// An update, patch or delete.
     Write,
+    /// A create that is known to have succeeded. Admission cannot know that: the name may be taken.
+    Create,
+}
+
+/// What the API server made of a request, which only an audit event tells.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum Answer {
+    /// It was served or, for all that is known, will be.
+    Served,
+    /// There is no such object.
+    Missing,
+    /// RBAC refused it.
+    Forbidden,
 }
 
 /// One request for data, through whichever door it came.

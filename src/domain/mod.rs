@@ -8,7 +8,7 @@ mod trust;
 mod verdict;
 mod workload;
 
-pub use access::{AccessRequest, Agent, DataKind, DataObject, Verb};
+pub use access::{AccessRequest, Agent, Answer, DataKind, DataObject, Verb};
 pub use period::Period;
 pub use policy::{
     AccessPolicy, DataClass, Isolation, Mode, PlacementPolicy, Policies, Policy, Principal, PrincipalKind, Sensitivity,
