@@ -8,6 +8,10 @@ pub mod cli;
 pub mod api;
 pub mod formats;
 
+pub mod engine;
+
+pub mod access;
+
 pub mod ml;
 
 pub mod domain;

@@ -1,5 +1,6 @@
 //! Arguments and printing.
 
+mod access;
 mod output;
 
 use std::{io, process::ExitCode};
@@ -15,11 +16,17 @@ struct Arguments {
 }
 
 #[derive(Subcommand)]
-enum Command {}
+enum Command {
+    /// Judges access to Secrets from audit logs, and trains boosted trees.
+    #[command(subcommand)]
+    Access(access::Command),
+}
 
 /// Runs the command that the process's arguments name.
 pub fn main() -> ExitCode {
-    let result: anyhow::Result<ExitCode> = match Arguments::parse().command {};
+    let result: anyhow::Result<ExitCode> = match Arguments::parse().command {
+        Command::Access(command) => command.run(),
+    };
     result.unwrap_or_else(|error| {
         // `wardkeep ... | head` has not failed.
         if error.downcast_ref::<io::Error>().is_some_and(|it| it.kind() == io::ErrorKind::BrokenPipe) {

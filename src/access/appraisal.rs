@@ -1,0 +1,154 @@
+//! One request held against the history: which of its objects are habits, and how new the others are.
+
+use super::{
+    HOUR, Seconds,
+    conduct::{Conduct, OCCASION_HOURS},
+    features::{Circumstances, Evidence},
+    history::{History, workload_subject},
+    key::{Key, is_generated},
+    novelty::{Fate, Novelty, WHOLE},
+    observation::{Observation, Outcome, Sighting, Standing},
+    seconds,
+};
+use crate::domain::{AccessRequest, Answer, DataObject, Verb};
+
+/// The weight of the next name of a generated Secret that the agent uses.
+const SUCCESSOR: u8 = 1;
+
+/// The weight of an object that does not exist. `kubectl apply` and Helm look before they create.
+const MISSING: u8 = 3;
+
+const SERVICE_ACCOUNT: &str = "system:serviceaccount:";
+
+/// How a request stands with one subject's history.
+pub struct Appraisal<'a> {
+    history: &'a History,
+    conduct: Option<&'a Conduct>,
+    subject: &'a str,
+    key: Key,
+    verb: Verb,
+    now: Seconds,
+    sightings: Vec<(&'a DataObject, Sighting)>,
+}
+
+impl<'a> Appraisal<'a> {
+    /// Appraises the protected `objects` of `request` as those of `subject`.
+    pub fn new(
+        history: &'a History,
+        subject: &'a str,
+        request: &AccessRequest,
+        objects: &[&'a DataObject],
+        answer: Answer,
+    ) -> Self {
+        let (key, now, verb) = (Key::subject(subject), seconds(request.at), request.verb);
+        let mut this = Self { history, conduct: history.conduct(key), subject, key, verb, now, sightings: Vec::new() };
+        let workload = request.workload.as_ref().filter(|_| verb == Verb::Mount);
+        let running = workload.and_then(|workload| history.conduct(Key::subject(&workload_subject(workload))));
+        for &object in objects {
+            let sighting = this.sight(object, answer);
+            // Applying a workload with what it already mounts is nothing new, and makes no habit either.
+            if !matches!(sighting.standing, Standing::New(it) if running.is_some_and(|own| own.habits.has(it.key, now)))
+            {
+                this.sightings.push((object, sighting));
+            }
+        }
+        this
+    }
+
+    fn has(&self, key: Key) -> bool {
+        self.conduct.is_some_and(|conduct| conduct.habits.has(key, self.now))
+    }
+
+    fn sight(&self, object: &DataObject, answer: Answer) -> Sighting {
+        let (key, namespace, family) = (Key::object(object, self.verb), Key::namespace(object), Key::family(object));
+        let sighting = |standing| Sighting { standing, namespace, family };
+        if let Some(habit) = std::iter::once(key).chain(Key::covering(object)).find(|&key| self.has(key)) {
+            return sighting(Standing::Habit(habit));
+        }
+        let earlier = self.conduct.and_then(|conduct| conduct.novelties.get(key));
+        let refused = earlier.is_some_and(|it| it.fate == Fate::Refused);
+        if !refused && self.conduct.zip(family).is_some_and(|(conduct, family)| conduct.rotates(family, self.now)) {
+            return sighting(Standing::Rotated(key));
+        }
+        let succeeds = match earlier {
+            Some(earlier) => earlier.weight == SUCCESSOR,
+            None => family.is_some_and(|family| is_generated(object) && self.awaits_successor(family)),
+        };
+        let home = self.subject.strip_prefix(SERVICE_ACCOUNT).and_then(|rest| rest.split(':').next());
+        let familiar = self.has(namespace) || home.is_some() && home == object.namespace.as_deref();
+        sighting(Standing::New(Novelty {
+            key,
+            foreign: (!familiar).then(|| namespace.short()),
+            family: family.map_or(0, Key::short),
+            at: self.now,
+            weight: match answer {
+                _ if succeeds => SUCCESSOR,
+                Answer::Missing => MISSING,
+                Answer::Served | Answer::Forbidden => WHOLE,
+            },
+            shared: self.history.is_shared(key, self.now) || self.has(Key::listing(object)),
+            wide: object.name.is_none() || object.namespace.is_none(),
+            fate: if answer == Answer::Forbidden { Fate::Unauthorised } else { Fate::Allowed },
+        }))
+    }
+
+    /// A generated name is replaced by one other at a time; many at once are a sweep.
+    fn awaits_successor(&self, family: Key) -> bool {
+        let earlier = self.conduct.into_iter().flat_map(|conduct| conduct.novelties.iter());
+        let mut others = earlier.filter(|it| it.is_departure()).chain(self.novelties());
+        self.has(family) && !others.any(|it| it.family == family.short() && self.now.saturating_sub(it.at) < HOUR)
+    }
+
+    fn new_ones(&self) -> impl Iterator<Item = (&'a DataObject, &Novelty)> {
+        self.sightings.iter().filter_map(|(object, sighting)| match &sighting.standing {
+            Standing::New(novelty) => Some((*object, novelty)),
+            _ => None,
+        })
+    }
+
+    fn novelties(&self) -> impl Iterator<Item = &Novelty> {
+        self.new_ones().map(|(_, novelty)| novelty)
+    }
+
+    fn is_person(&self) -> bool {
+        !self.subject.starts_with("system:") && !self.subject.starts_with("workload:")
+    }
+
+    /// The objects that are not habits.
+    pub fn new_objects(&self) -> impl Iterator<Item = &'a DataObject> {
+        self.new_ones().map(|(object, _)| object)
+    }
+
+    /// Whether the subject was ever allowed anything: (6).
+    pub fn is_known(&self) -> bool {
+        self.conduct.is_some_and(|conduct| conduct.known_since.is_some())
+    }
+
+    /// What the classifier is shown.
+    pub fn evidence(&self, circumstances: Circumstances) -> Evidence {
+        let blank = Conduct::default();
+        let cluster_wide = self.new_objects().any(|it| it.namespace.is_none() && it.name.is_none());
+        let asked: Vec<_> = self.novelties().copied().collect();
+        let conduct = self.conduct.unwrap_or(&blank);
+        Evidence::gather(conduct, &asked, self.now, cluster_wide, self.is_person(), circumstances)
+    }
+
+    /// What to remember if the request ends in `outcome`: nothing, for habits that were used a moment ago.
+    pub fn observation(&self, outcome: Outcome) -> Option<Observation> {
+        let fresh = |key| {
+            let habit = self.conduct.and_then(|conduct| conduct.habits.get(key, self.now));
+            habit.is_some_and(|habit| habit.idle_hours(self.now) < OCCASION_HOURS)
+        };
+        let sightings: Vec<_> = (self.sightings.iter().map(|&(_, sighting)| sighting))
+            .filter(|sighting| !matches!(sighting.standing, Standing::Habit(key) if fresh(key)))
+            .collect();
+        (!sightings.is_empty() || outcome == Outcome::Baited).then(|| Observation {
+            subject: self.key,
+            person: self.is_person(),
+            at: self.now,
+            verb: self.verb,
+            outcome,
+            sightings,
+        })
+    }
+}

@@ -1,0 +1,74 @@
+//! The gate's boosted trees at work: a risk for a request, and the reasons for a high one.
+
+use foldhash::HashMap;
+use parking_lot::Mutex;
+
+use super::{
+    features::{Concern, Evidence, FEATURES, Row},
+    trees::Trees,
+};
+use crate::ml::runtime::Error;
+
+/// Points of risk for each unit of log-odds. Probabilities would crowd at 0 and 100.
+const POINTS: f32 = 6.0;
+
+/// The embedded back end takes long over each call, and a retried or swept request repeats its row.
+const REMEMBERED_ROWS: usize = 4096;
+
+const MOST_REASONS: usize = 3;
+
+/// The paper's XC-MAP.
+pub struct Classifier {
+    trees: Trees,
+    remembered: Mutex<HashMap<[u32; FEATURES], u8>>,
+}
+
+impl Classifier {
+    /// The risk from which a request is denied: even odds.
+    pub const DENY_FROM: u8 = 50;
+
+    /// Loads a model that [`train`](super::training::train) wrote.
+    pub fn load(onnx: &[u8]) -> Result<Self, Error> {
+        Ok(Self { trees: Trees::load(onnx, FEATURES)?, remembered: Mutex::default() })
+    }
+
+    /// The risk of a request, from 1 to 100.
+    pub fn risk(&self, evidence: &Evidence) -> Result<u8, Error> {
+        Ok(self.risks(&[evidence.row])?[0])
+    }
+
+    /// What the agent did to earn its risk: the concerns that the trees rate highest when each stands alone.
+    pub fn reasons(&self, evidence: &Evidence) -> Result<Vec<String>, Error> {
+        let raised = Concern::ALL.into_iter().filter_map(|concern| Some((concern, evidence.only(concern)?)));
+        let (concerns, rows): (Vec<_>, Vec<_>) = raised.unzip();
+        let mut ranked: Vec<_> = concerns.into_iter().zip(self.risks(&rows)?).collect();
+        ranked.sort_by_key(|&(_, risk)| std::cmp::Reverse(risk));
+        // A burst is also an accumulation, and needs saying once.
+        let counts = |concern| matches!(concern, Concern::Burst | Concern::Accumulation);
+        let first_count = ranked.iter().map(|&(concern, _)| concern).find(|&concern| counts(concern));
+        ranked.retain(|&(concern, _)| !counts(concern) || Some(concern) == first_count);
+        Ok(ranked.into_iter().take(MOST_REASONS).map(|(concern, _)| evidence.describe(concern)).collect())
+    }
+
+    pub(super) fn risks(&self, rows: &[Row]) -> Result<Vec<u8>, Error> {
+        let bits = |row: &Row| row.map(f32::to_bits);
+        let remembered = self.remembered.lock();
+        if let Some(risks) = rows.iter().map(|row| remembered.get(&bits(row)).copied()).collect() {
+            return Ok(risks);
+        }
+        drop(remembered);
+        let risks: Vec<_> = self.trees.probabilities(rows.as_flattened())?.into_iter().map(risk).collect();
+        let mut remembered = self.remembered.lock();
+        if remembered.len() >= REMEMBERED_ROWS {
+            remembered.clear();
+        }
+        remembered.extend(rows.iter().map(bits).zip(risks.iter().copied()));
+        Ok(risks)
+    }
+}
+
+fn risk(probability: f32) -> u8 {
+    let probability = probability.clamp(1e-6, 1.0 - 1e-6);
+    let log_odds = (probability / (1.0 - probability)).ln();
+    (f32::from(Classifier::DENY_FROM) + POINTS * log_odds).clamp(1.0, 100.0) as u8
+}

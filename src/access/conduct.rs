@@ -1,0 +1,170 @@
+//! All that is remembered of one agent, and how an observation changes it.
+
+use serde::{Deserialize, Serialize};
+
+use super::{
+    DAY, HOUR, Seconds,
+    habits::Habits,
+    key::Key,
+    novelty::{Fate, Novelties, Novelty},
+    observation::{Observation, Outcome, Sighting, Standing},
+    pace::Pace,
+};
+use crate::domain::Verb;
+
+/// An allowed object that is used again after this long is a habit. A daily job gets there on its second run.
+const RIPE_AFTER: Seconds = 20 * HOUR;
+
+/// Uses this many hours apart are separate occasions.
+pub const OCCASION_HOURS: u32 = 2;
+
+/// A family rotates once new members have come on this many more occasions than old ones were returned to.
+const ROTATING: u8 = 3;
+
+/// After learning, a family gains that evidence so slowly that a sweep of numbered names is denied first.
+const ROTATION_STEP_HOURS: u32 = 96;
+
+/// Use that changes nothing else is worth storing this often.
+const REFRESH_AFTER: Seconds = 7 * DAY;
+
+/// One agent's record.
+#[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
+pub struct Conduct {
+    /// When it was first allowed anything: the paper's "known", (6).
+    pub known_since: Option<Seconds>,
+    /// When it last touched a decoy: the paper's leak, (1).
+    pub baited_at: Option<Seconds>,
+    /// When the record last changed enough to be stored.
+    pub changed_at: Seconds,
+    pardoned_at: Seconds,
+    pub habits: Habits<176>,
+    pub novelties: Novelties,
+    pub pace: Pace,
+}
+
+impl Conduct {
+    /// Whether the agent habitually sees the names of `family` come and go.
+    pub fn rotates(&self, family: Key, now: Seconds) -> bool {
+        self.habits.get(family, now).is_some_and(|habit| habit.count >= ROTATING)
+    }
+
+    /// Learns from `observation`, and tells whether the change is worth storing.
+    pub fn record(&mut self, observation: &Observation) -> bool {
+        let Observation { at, outcome, verb, .. } = *observation;
+        let allowed = matches!(outcome, Outcome::Learned | Outcome::Allowed);
+        if !allowed && at < self.pardoned_at {
+            return false;
+        }
+        let mut changed = at.saturating_sub(self.changed_at) >= REFRESH_AFTER;
+        if allowed && verb != Verb::Create {
+            changed |= self.meet(at);
+        }
+        if outcome == Outcome::Baited && self.baited_at.is_none_or(|before| at.saturating_sub(before) >= HOUR) {
+            self.baited_at = Some(at);
+            changed = true;
+        }
+        for sighting in &observation.sightings {
+            changed |= match sighting.standing {
+                Standing::New(novelty) if verb == Verb::Create => self.adopt(novelty.key, at),
+                Standing::New(novelty) => self.note(novelty, sighting, outcome),
+                _ if !allowed || verb == Verb::Create => false,
+                Standing::Habit(key) => self.revisit(key, sighting, at),
+                Standing::Rotated(key) => {
+                    // Kept only to notice a return to it, which is not worth a write.
+                    self.habits.add(key, at);
+                    self.count_member(sighting, at, 1);
+                    false
+                }
+            };
+        }
+        changed
+    }
+
+    /// Makes the agent known, and tells whether it was not.
+    pub fn meet(&mut self, now: Seconds) -> bool {
+        let unknown = self.known_since.is_none();
+        self.known_since.get_or_insert(now);
+        unknown
+    }
+
+    /// Makes `key` a habit, and tells whether it was not.
+    pub fn adopt(&mut self, key: Key, now: Seconds) -> bool {
+        self.novelties.retain(|it| it.key != key);
+        self.habits.add(key, now)
+    }
+
+    /// Makes a habit of what a running pod mounts, and tells whether the change is worth storing.
+    pub fn seed(&mut self, object: Key, namespace: Key, now: Seconds) -> bool {
+        // In a full table, seeds would displace one another on every round.
+        if !self.habits.has(object, now) && self.habits.is_crowded(now) {
+            return false;
+        }
+        let changed = self.meet(now) | self.adopt(object, now) | self.habits.add(namespace, now);
+        changed || now.saturating_sub(self.changed_at) >= REFRESH_AFTER
+    }
+
+    /// Lifts the penalties from before `now`.
+    pub fn pardon(&mut self, now: Seconds) {
+        self.pardoned_at = self.pardoned_at.max(now);
+        self.baited_at = self.baited_at.filter(|&at| at > now);
+        self.novelties.retain(|it| it.at > now);
+    }
+
+    fn revisit(&mut self, key: Key, sighting: &Sighting, now: Seconds) -> bool {
+        let Some(habit) = self.habits.get_mut(key).filter(|habit| habit.idle_hours(now) >= OCCASION_HOURS) else {
+            return false;
+        };
+        habit.touch(now);
+        habit.count = habit.count.saturating_add(1);
+        if let Some(family) = sighting.family.and_then(|family| self.habits.get_mut(family)) {
+            family.touch(now);
+            family.count = family.count.saturating_sub(2);
+        }
+        self.habits.add(sighting.namespace, now);
+        false
+    }
+
+    fn note(&mut self, novelty: Novelty, sighting: &Sighting, outcome: Outcome) -> bool {
+        let fate = match outcome {
+            Outcome::Learned => Fate::Learned,
+            Outcome::Allowed => Fate::Allowed,
+            Outcome::Refused => Fate::Refused,
+            Outcome::Unauthorised | Outcome::Baited => Fate::Unauthorised,
+        };
+        let now = novelty.at;
+        let before = self.novelties.note(Novelty { fate, ..novelty });
+        let learning = fate == Fate::Learned;
+        if before.is_none() && (learning || fate == Fate::Allowed) {
+            let lately = self.novelties.iter().filter(|it| it.fate == fate && now.saturating_sub(it.at) < HOUR);
+            self.pace.count(now, novelty.weight, lately.map(|it| u16::from(it.weight)).sum(), learning);
+            self.count_member(sighting, now, if learning { 1 } else { ROTATION_STEP_HOURS });
+        }
+        let waited = before.filter(|it| it.fate == fate).map(|it| now.saturating_sub(it.at));
+        if learning {
+            self.habits.add(novelty.key, now);
+        } else if fate == Fate::Allowed && waited >= Some(RIPE_AFTER) {
+            self.adopt(novelty.key, now);
+        } else {
+            // A refusal that is retried stays fresh, and is worth storing once a day.
+            return before.is_none_or(|it| it.fate != fate || fate == Fate::Refused && it.at / DAY < now / DAY);
+        }
+        self.habits.add(sighting.namespace, now);
+        true
+    }
+
+    /// Counts a new member towards its family's rotating, at most once in `step_hours`.
+    fn count_member(&mut self, sighting: &Sighting, now: Seconds, step_hours: u32) {
+        let Some(key) = sighting.family else { return };
+        let due = self.habits.get(key, now).is_none_or(|family| family.idle_hours(now) >= step_hours);
+        if due {
+            self.habits.add(key, now);
+            let family = self.habits.get_mut(key).expect("it was just added");
+            family.count = family.count.saturating_add(1).min(4 * ROTATING);
+        }
+    }
+
+    /// Whether stored bytes decoded to a record that this code could have written.
+    pub fn is_sound(&self) -> bool {
+        self.habits.is_sound() && self.novelties.is_sound() && self.pace.is_sound()
+    }
+}

@@ -1,0 +1,217 @@
+//! Every agent's record, in shards that are stored one by one.
+
+use std::collections::BTreeMap;
+
+use jiff::Timestamp;
+use serde::{Deserialize, Serialize};
+use sha2::{Digest, Sha256};
+
+use super::{
+    DAY, Seconds,
+    conduct::Conduct,
+    habits::Habits,
+    key::Key,
+    novelty::Fate,
+    observation::{Observation, Outcome, Standing},
+    seconds,
+};
+use crate::domain::{DataObject, Verb, Workload};
+
+const FORMAT: u8 = 1;
+const CHECKSUM: usize = 4;
+
+/// Full records of this many agents stay under the 1 MiB of a ConfigMap.
+const AGENTS_PER_SHARD: usize = 320;
+
+/// A newly allowed mount seeds nothing for this long: it may be the start of a sweep.
+const PROBATION_HOURS: u32 = 24;
+
+/// A stored shard could not be read.
+#[derive(Debug, thiserror::Error)]
+pub enum ImportError {
+    /// A later version wrote it.
+    #[error("the access history has format {0}, and this version reads only format {FORMAT}")]
+    Format(u8),
+    /// It is damaged.
+    #[error("the access history is corrupt")]
+    Corrupt,
+}
+
+/// The name under which a workload's own history is kept.
+pub fn workload_subject(workload: &Workload) -> String {
+    format!("workload:{workload}")
+}
+
+/// The agents, and the objects, whose keys fall to one shard.
+#[derive(Clone, Default, Serialize, Deserialize)]
+struct Shard {
+    agents: BTreeMap<Key, Conduct>,
+    /// Objects that some person habitually uses.
+    shared: Habits<1024>,
+    /// Objects lately mounted out of habit, and allowed.
+    on_probation: Habits<1024>,
+    /// Objects that the gate refused to mount. In Audit their pods run all the same.
+    contested: Habits<1024>,
+    #[serde(skip)]
+    revision: u64,
+}
+
+impl Shard {
+    /// Applies `change`, which tells whether it is worth storing, to the record of `subject`.
+    fn update(&mut self, subject: Key, now: Seconds, change: impl FnOnce(&mut Conduct) -> bool) {
+        if self.agents.len() >= AGENTS_PER_SHARD && !self.agents.contains_key(&subject) {
+            // A flood of fresh identities displaces its own kind before any agent with habits.
+            let worth = |it: &Conduct| it.changed_at.saturating_add(u32::from(it.habits.len() > 0) * 100 * DAY);
+            let weakest = self.agents.iter().min_by_key(|(_, conduct)| worth(conduct)).map(|(&key, _)| key);
+            self.agents.remove(&weakest.expect("the shard is full"));
+        }
+        let conduct = self.agents.entry(subject).or_default();
+        if change(conduct) {
+            conduct.changed_at = conduct.changed_at.max(now);
+            self.revision += 1;
+        }
+    }
+
+    fn is_sound(&self) -> bool {
+        self.agents.len() <= AGENTS_PER_SHARD
+            && self.agents.values().all(Conduct::is_sound)
+            && [&self.shared, &self.on_probation, &self.contested].into_iter().all(Habits::is_sound)
+    }
+}
+
+/// What every agent habitually uses, and has lately asked for beyond that.
+#[derive(Clone)]
+pub struct History(Vec<Shard>);
+
+impl Default for History {
+    fn default() -> Self {
+        Self(vec![Shard::default(); Self::SHARDS])
+    }
+}
+
+impl History {
+    /// The number of pieces in which the history is stored.
+    pub const SHARDS: usize = 64;
+
+    fn shard(&self, key: Key) -> &Shard {
+        &self.0[usize::from(key.short()) % Self::SHARDS]
+    }
+
+    fn shard_mut(&mut self, key: Key) -> &mut Shard {
+        &mut self.0[usize::from(key.short()) % Self::SHARDS]
+    }
+
+    pub(super) fn conduct(&self, subject: Key) -> Option<&Conduct> {
+        self.shard(subject).agents.get(&subject)
+    }
+
+    pub(super) fn is_shared(&self, object: Key, now: Seconds) -> bool {
+        self.shard(object).shared.has(object, now)
+    }
+
+    /// The number of users, ServiceAccounts and workloads on record.
+    pub fn agents(&self) -> usize {
+        self.0.iter().map(|shard| shard.agents.len()).sum()
+    }
+
+    /// Learns from one request.
+    pub fn record(&mut self, observation: &Observation) {
+        let Observation { subject, at, verb, outcome, person, .. } = *observation;
+        self.shard_mut(subject).update(subject, at, |conduct| conduct.record(observation));
+        for sighting in &observation.sightings {
+            let (key, new) = match sighting.standing {
+                Standing::Habit(key) => (key, false),
+                Standing::New(novelty) => (novelty.key, true),
+                Standing::Rotated(_) => continue,
+            };
+            let habit = self.conduct(subject).is_some_and(|conduct| conduct.habits.has(key, at));
+            let shard = self.shard_mut(key);
+            let changed = match (verb, outcome) {
+                (Verb::Create, _) => false,
+                _ if habit => person && shard.shared.add(key, at),
+                (Verb::Mount, Outcome::Allowed) if new => shard.on_probation.add(key, at),
+                (Verb::Mount, _) if new => shard.contested.add(key, at),
+                _ => false,
+            };
+            shard.revision += u64::from(changed);
+        }
+    }
+
+    /// Makes what a running workload mounts a habit of the workload and of its ServiceAccount, given by user name.
+    ///
+    /// An object is passed over while a mount of it stands refused or was only just allowed, so that running a pod
+    /// launders nothing. Bare pods and Jobs, whose names do not last, get no record of their own.
+    pub fn seed(&mut self, workload: &Workload, service_account: &str, objects: &[DataObject], now: Timestamp) {
+        let now = seconds(now);
+        let lasting = !matches!(workload.kind.as_str(), "Pod" | "Job");
+        let subjects =
+            [Some(Key::subject(service_account)), lasting.then(|| Key::subject(&workload_subject(workload)))];
+        for object in objects {
+            let key = Key::object(object, Verb::Mount);
+            let shard = self.shard_mut(key);
+            let contested = shard.contested.has(key, now) && !shard.contested.add(key, now);
+            let doubted =
+                contested || shard.on_probation.get(key, now).is_some_and(|it| it.idle_hours(now) < PROBATION_HOURS);
+            for subject in subjects.into_iter().flatten() {
+                let conduct = self.conduct(subject);
+                let habit = conduct.is_some_and(|it| it.habits.has(key, now));
+                let refused = conduct.and_then(|it| it.novelties.get(key)).is_some_and(|it| it.fate == Fate::Refused);
+                if habit || !(doubted || refused) {
+                    self.shard_mut(subject)
+                        .update(subject, now, |conduct| conduct.seed(key, Key::namespace(object), now));
+                }
+            }
+        }
+    }
+
+    /// Applies a person's ruling: `objects`, or with none those that `subject` was refused, become its habits, and its
+    /// penalties from before `now` are lifted. Applying one ruling again changes nothing.
+    pub fn accept(&mut self, subject: &str, objects: &[DataObject], now: Timestamp) {
+        let (subject, now) = (Key::subject(subject), seconds(now));
+        let mut keys: Vec<_> = objects.iter().map(|object| Key::object(object, Verb::Get)).collect();
+        if let ([], Some(conduct)) = (objects, self.conduct(subject)) {
+            keys.extend(
+                conduct.novelties.iter().filter(|it| it.fate == Fate::Refused && it.at <= now).map(|it| it.key),
+            );
+        }
+        self.shard_mut(subject).update(subject, now, |conduct| {
+            let before = conduct.clone();
+            conduct.meet(now);
+            conduct.pardon(now);
+            keys.iter().for_each(|&key| _ = conduct.adopt(key, now));
+            *conduct != before
+        });
+        for key in keys {
+            let shard = self.shard_mut(key);
+            shard.revision += u64::from(shard.contested.remove(key));
+        }
+    }
+
+    /// A number that moves when `shard` has changed enough to be stored again.
+    pub fn revision(&self, shard: usize) -> u64 {
+        self.0[shard].revision
+    }
+
+    /// The bytes of one shard, fewer than 1 MiB.
+    pub fn export(&self, shard: usize) -> Vec<u8> {
+        let mut bytes = postcard::to_extend(&self.0[shard], vec![FORMAT, shard as u8]).expect("a shard is plain data");
+        let checksum = Sha256::digest(&bytes);
+        bytes.extend(&checksum[..CHECKSUM]);
+        bytes
+    }
+
+    /// Replaces the shard that `bytes` were exported from. Its revision stays, as there is nothing new to store.
+    pub fn import(&mut self, bytes: &[u8]) -> Result<(), ImportError> {
+        if let Some(&format) = bytes.first().filter(|&&format| format > FORMAT) {
+            return Err(ImportError::Format(format));
+        }
+        let intact = |(body, checksum): &(&[u8], &[u8; CHECKSUM])| Sha256::digest(body).starts_with(*checksum);
+        let Some(([FORMAT, index, body @ ..], _)) = bytes.split_last_chunk().filter(intact) else {
+            return Err(ImportError::Corrupt);
+        };
+        let stored = postcard::from_bytes(body).ok().filter(Shard::is_sound).ok_or(ImportError::Corrupt)?;
+        let shard = self.0.get_mut(usize::from(*index)).ok_or(ImportError::Corrupt)?;
+        *shard = Shard { revision: shard.revision, ..stored };
+        Ok(())
+    }
+}

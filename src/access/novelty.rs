@@ -1,0 +1,99 @@
+//! The things that an agent asked for lately and that are not its habits. Every penalty is read off this list, so a
+//! request that is retried, or recorded twice, counts once.
+
+use serde::{Deserialize, Serialize};
+
+use super::{DAY, Seconds, key::Key};
+
+const LIMIT: usize = 40;
+const KEPT_FOR: Seconds = 30 * DAY;
+
+/// The weight of one wholly new object.
+pub const WHOLE: u8 = 10;
+
+/// What came of asking.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
+pub enum Fate {
+    /// It became a habit at once, while the policy was learning. It counts towards the agent's pace only.
+    Learned,
+    /// It was allowed, and becomes a habit if it is still in use later.
+    Allowed,
+    /// The gate refused it.
+    Refused,
+    /// RBAC or a grant ruled it out: an unauthorised attempt, as in (4).
+    Unauthorised,
+}
+
+/// One object that is not a habit.
+#[derive(Clone, Copy, Debug, PartialEq, Serialize, Deserialize)]
+pub struct Novelty {
+    pub key: Key,
+    /// The namespace, if the agent has no habit there.
+    pub foreign: Option<u16>,
+    pub family: u16,
+    pub at: Seconds,
+    /// How new it is, up to [`WHOLE`].
+    pub weight: u8,
+    /// Whether some person habitually uses it, or the agent habitually lists it.
+    pub shared: bool,
+    /// Whether it stands for many objects.
+    pub wide: bool,
+    pub fate: Fate,
+}
+
+impl Novelty {
+    /// Whether it counts as a departure from habit.
+    pub fn is_departure(&self) -> bool {
+        matches!(self.fate, Fate::Allowed | Fate::Refused)
+    }
+
+    /// How many objects it counts as.
+    pub fn objects(&self) -> f32 {
+        f32::from(self.weight) / f32::from(WHOLE)
+    }
+}
+
+/// The latest novelties, one for each object.
+#[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
+pub struct Novelties(Vec<Novelty>);
+
+impl Novelties {
+    pub fn iter(&self) -> impl Iterator<Item = &Novelty> {
+        self.0.iter()
+    }
+
+    pub fn get(&self, key: Key) -> Option<&Novelty> {
+        self.0.iter().find(|it| it.key == key)
+    }
+
+    pub fn retain(&mut self, keep: impl FnMut(&Novelty) -> bool) {
+        self.0.retain(keep);
+    }
+
+    /// Notes `new`, and returns what was known of its object before.
+    pub fn note(&mut self, new: Novelty) -> Option<Novelty> {
+        self.0.retain(|it| new.at.saturating_sub(it.at) < KEPT_FOR);
+        let Some(known) = self.0.iter_mut().find(|it| it.key == new.key) else {
+            if self.0.len() >= LIMIT {
+                let oldest = (0..self.0.len()).min_by_key(|&index| self.0[index].at);
+                self.0.remove(oldest.expect("the list is full"));
+            }
+            self.0.push(new);
+            return None;
+        };
+        let before = *known;
+        match (before.fate, new.fate) {
+            // The first time stands: habits ripen from it, and a client that retries a 403 is one attempt.
+            (Fate::Allowed, Fate::Allowed) => known.weight = before.weight.max(new.weight),
+            (Fate::Unauthorised | Fate::Refused, Fate::Unauthorised) => {}
+            _ if new.at >= before.at => *known = new,
+            _ => {}
+        }
+        Some(before)
+    }
+
+    /// Whether stored bytes decoded to a list that this code could have written.
+    pub fn is_sound(&self) -> bool {
+        self.0.len() <= LIMIT
+    }
+}

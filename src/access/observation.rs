@@ -1,0 +1,51 @@
+//! What the history is to learn from one request.
+
+use serde::{Deserialize, Serialize};
+
+use super::{Seconds, key::Key, novelty::Novelty};
+use crate::domain::Verb;
+
+/// How a request ended.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
+pub enum Outcome {
+    /// It was allowed while the policy was learning.
+    Learned,
+    /// It was allowed.
+    Allowed,
+    /// The gate refused it, or would have.
+    Refused,
+    /// RBAC or a grant ruled it out.
+    Unauthorised,
+    /// It touched a decoy.
+    Baited,
+}
+
+/// How one object of a request stands with the agent.
+#[derive(Clone, Copy, Debug, Serialize, Deserialize)]
+pub(super) enum Standing {
+    /// The habit with this key includes it.
+    Habit(Key),
+    /// It is the latest of a family whose names the agent habitually sees come and go.
+    Rotated(Key),
+    /// It is no habit.
+    New(Novelty),
+}
+
+/// One object of a request.
+#[derive(Clone, Copy, Debug, Serialize, Deserialize)]
+pub(super) struct Sighting {
+    pub standing: Standing,
+    pub namespace: Key,
+    pub family: Option<Key>,
+}
+
+/// One request, as it is remembered. It holds fingerprints only, and means the same to every replica.
+#[derive(Clone, Debug, Serialize, Deserialize)]
+pub struct Observation {
+    pub(super) subject: Key,
+    pub(super) person: bool,
+    pub(super) at: Seconds,
+    pub(super) verb: Verb,
+    pub(super) outcome: Outcome,
+    pub(super) sightings: Vec<Sighting>,
+}

@@ -1,0 +1,39 @@
+//! `wardkeep access`: the gate and its trees, away from a cluster.
+
+mod replay;
+
+use std::{path::PathBuf, process::ExitCode};
+
+use super::output;
+use crate::access::training;
+
+/// The subcommands of `wardkeep access`.
+#[derive(clap::Subcommand)]
+pub enum Command {
+    /// Shows what Enforce would have done with the requests in Kubernetes audit logs.
+    Replay(replay::Arguments),
+    /// Trains the gate's classifier on generated scenarios, as the built-in one was.
+    TrainGate {
+        /// The ONNX file to write.
+        #[arg(long, value_name = "FILE")]
+        model: PathBuf,
+        /// Seeds the scenarios.
+        #[arg(long, default_value_t = output::SEED)]
+        seed: u64,
+    },
+}
+
+impl Command {
+    /// Runs the subcommand.
+    pub fn run(self) -> anyhow::Result<ExitCode> {
+        match self {
+            Self::Replay(arguments) => return replay::run(&arguments),
+            Self::TrainGate { model, seed } => {
+                let trained = training::train(seed)?;
+                output::save(&model, &trained.onnx)?;
+                eprintln!("Trained on {} benign requests and {} of misuse.", trained.benign, trained.misuse);
+            }
+        }
+        Ok(ExitCode::SUCCESS)
+    }
+}

@@ -1,0 +1,212 @@
+//! The one decision function behind every door.
+
+use super::Error;
+use crate::{
+    access::{Appraisal, Circumstances, Classifier, History, Observation, Outcome, eligibility, workload_subject},
+    domain::{
+        AccessRequest, Agent, Answer, Cause, DataObject, Decision, Policy, TrustState, UnknownAgents, Verb, Verdict,
+    },
+};
+
+const SHIPPED: &[u8] = include_bytes!("../../models/access.onnx");
+
+/// A reason names this many objects and counts the rest.
+const NAMED: usize = 3;
+
+/// Decides whether an agent may have the data that it asks for.
+pub struct Gate {
+    classifier: Classifier,
+}
+
+/// The gate's answer to one request.
+#[derive(Debug)]
+pub struct Judgement {
+    /// What Enforce does, and why.
+    pub decision: Decision,
+    /// Whose history was judged: the user or, under a deputy, `workload:NAMESPACE/KIND/NAME`.
+    pub subject: String,
+    /// The objects that a warning or a denial is about.
+    pub refused: Vec<DataObject>,
+    /// What to [record](History::record), unless the request is a dry run.
+    pub observation: Option<Observation>,
+}
+
+/// A decision, and the objects that it is about.
+struct Ruling<'a>(Decision, Vec<&'a DataObject>);
+
+impl Ruling<'_> {
+    fn allow(cause: Cause, reason: &str) -> Self {
+        Self(Decision { verdict: Verdict::Allow, cause, risk: 0, reasons: vec![reason.to_owned()] }, Vec::new())
+    }
+
+    fn into_judgement(self, subject: &str, observation: Option<Observation>) -> Judgement {
+        let refused = self.1.into_iter().cloned().collect();
+        Judgement { decision: self.0, subject: subject.to_owned(), refused, observation }
+    }
+}
+
+/// One request before the gate.
+struct Case<'a> {
+    request: &'a AccessRequest,
+    policy: &'a Policy,
+    subject: &'a str,
+    objects: &'a [&'a DataObject],
+    appraisal: Appraisal<'a>,
+    by_deputy: bool,
+}
+
+impl Judgement {
+    /// Lets `request` through unjudged.
+    pub(super) fn exempt(request: &AccessRequest, reason: &str) -> Self {
+        Ruling::allow(Cause::Exempt, reason).into_judgement(&request.agent.name, None)
+    }
+}
+
+impl Gate {
+    /// The gate with the model that is built into the binary.
+    pub fn shipped() -> Result<Self, Error> {
+        Ok(Self { classifier: Classifier::load(SHIPPED)? })
+    }
+
+    /// Judges a request that is yet to be served, and changes nothing. The caller applies the policy's mode.
+    ///
+    /// `caller_trust` is that of the calling pod, when a pod-bound token asks.
+    pub fn judge(
+        &self,
+        history: &History,
+        request: &AccessRequest,
+        policy: &Policy,
+        caller_trust: Option<TrustState>,
+    ) -> Result<Judgement, Error> {
+        self.judge_answered(history, request, policy, caller_trust, Answer::Served)
+    }
+
+    /// As [`judge`](Self::judge), for a request to which the API server's answer is known.
+    pub fn judge_answered(
+        &self,
+        history: &History,
+        request: &AccessRequest,
+        policy: &Policy,
+        caller_trust: Option<TrustState>,
+        answer: Answer,
+    ) -> Result<Judgement, Error> {
+        if eligibility::is_built_in(&request.agent) {
+            return Ok(Judgement::exempt(request, "a part of Kubernetes itself"));
+        }
+        let objects: Vec<_> =
+            request.objects.iter().filter(|it| eligibility::is_protected(&policy.access, it)).collect();
+        if objects.is_empty() {
+            return Ok(Judgement::exempt(request, "reaches no protected data"));
+        }
+        let by_deputy = matches!(request.verb, Verb::Mount | Verb::Write)
+            && policy.access.deputies.iter().any(|deputy| deputy.includes(&request.agent));
+        let workload = request.workload.as_ref().filter(|_| by_deputy).map(workload_subject);
+        let subject = workload.as_deref().unwrap_or(eligibility::subject_of(&request.agent.name));
+        let appraisal = Appraisal::new(history, subject, request, &objects, answer);
+        let case = Case { request, policy, subject, objects: &objects, appraisal, by_deputy };
+
+        let ruling = match case.by_rule() {
+            Some(ruling) => ruling,
+            None => self.by_risk(&case, caller_trust)?,
+        };
+        let outcome = match (ruling.0.cause, ruling.0.verdict) {
+            (Cause::Decoy, _) => Outcome::Baited,
+            (Cause::Grant, _) => Outcome::Unauthorised,
+            _ if answer == Answer::Forbidden => Outcome::Unauthorised,
+            (_, Verdict::Deny) => Outcome::Refused,
+            (Cause::Learning, _) => Outcome::Learned,
+            _ => Outcome::Allowed,
+        };
+        let unjudged = ruling.0.cause == Cause::Exempt && request.verb != Verb::Create;
+        let observation = if unjudged { None } else { case.appraisal.observation(outcome) };
+        Ok(ruling.into_judgement(subject, observation))
+    }
+
+    fn by_risk<'a>(&self, case: &Case<'a>, trust: Option<TrustState>) -> Result<Ruling<'a>, Error> {
+        let Case { subject, policy, appraisal, .. } = case;
+        let new: Vec<_> = appraisal.new_objects().collect();
+        let sensitivity = new.iter().filter_map(|object| eligibility::sensitivity(&policy.access, object)).max();
+        let evidence = appraisal.evidence(Circumstances { trust, sensitivity });
+        let risk = self.classifier.risk(&evidence)?;
+        let unfamiliar = format!("{subject} has no habit of using {}", name_some(&new));
+        if risk >= Classifier::DENY_FROM {
+            let deeds = self.classifier.reasons(&evidence)?.into_iter().map(|deed| format!("{subject} {deed}"));
+            let reasons = deeds.chain([unfamiliar]).collect();
+            return Ok(Ruling(Decision { verdict: Verdict::Deny, cause: Cause::Classifier, risk, reasons }, new));
+        }
+        // A deputy's new workloads are its daily business, not strangers.
+        let verdict = match policy.access.unknown_agents {
+            _ if appraisal.is_known() || case.by_deputy => {
+                let reasons = vec![unfamiliar];
+                return Ok(Ruling(
+                    Decision { verdict: Verdict::Allow, cause: Cause::Classifier, risk, reasons },
+                    vec![],
+                ));
+            }
+            UnknownAgents::Allow => Verdict::Allow,
+            UnknownAgents::Warn => Verdict::Warn,
+            UnknownAgents::Deny => Verdict::Deny,
+        };
+        let reasons = vec![format!("{subject} has no history, and asks for {}", name_some(&new))];
+        let about = if verdict == Verdict::Allow { Vec::new() } else { new };
+        Ok(Ruling(Decision { verdict, cause: Cause::UnknownAgent, risk, reasons }, about))
+    }
+}
+
+impl<'a> Case<'a> {
+    /// The ruling, if the request needs no model.
+    fn by_rule(&self) -> Option<Ruling<'a>> {
+        if self.request.verb == Verb::Create {
+            return Some(Ruling::allow(Cause::Exempt, "creates the object, and so learns nothing from it"));
+        }
+        if let Some(denial) = self.decoys().or_else(|| self.grants()) {
+            Some(denial)
+        } else if self.appraisal.new_objects().next().is_none() {
+            Some(Ruling::allow(Cause::Habit, "habitual"))
+        } else if self.request.at < self.policy.learns_until() {
+            Some(Ruling::allow(Cause::Learning, "the policy is still learning"))
+        } else if self.by_deputy && self.request.workload.is_none() {
+            Some(Ruling::allow(Cause::Exempt, "a deputy's write that gives no workload any data"))
+        } else {
+            None
+        }
+    }
+
+    fn decoys(&self) -> Option<Ruling<'a>> {
+        deny(Cause::Decoy, self.objects.iter().copied(), |object| {
+            let class = eligibility::decoy(&self.policy.access, object)?;
+            Some(format!("{object} is a decoy (data class {})", class.name))
+        })
+    }
+
+    fn grants(&self) -> Option<Ruling<'a>> {
+        let ungranted = |agent: &Agent, object: &DataObject| {
+            let class = eligibility::ungranted(&self.policy.access, agent, object)?;
+            let relation = if object.name.is_some() { "is in" } else { "includes" };
+            Some(format!("{object} {relation} data class {}, which is not granted to {}", class.name, self.subject))
+        };
+        if self.by_deputy && self.request.workload.is_some() {
+            // The deputy's own grants are not the workload's, which keeps what it already has.
+            let workload = Agent { name: self.subject.to_owned(), groups: Vec::new() };
+            deny(Cause::Grant, self.appraisal.new_objects(), |object| ungranted(&workload, object))
+        } else {
+            deny(Cause::Grant, self.objects.iter().copied(), |object| ungranted(&self.request.agent, object))
+        }
+    }
+}
+
+/// A denial of those `objects` to which there is an `objection`, if any.
+fn deny<'a>(
+    cause: Cause,
+    objects: impl Iterator<Item = &'a DataObject>,
+    objection: impl Fn(&'a DataObject) -> Option<String>,
+) -> Option<Ruling<'a>> {
+    let (refused, mut reasons): (Vec<_>, Vec<_>) = objects.filter_map(|it| Some((it, objection(it)?))).unzip();
+    reasons.truncate(NAMED);
+    (!refused.is_empty()).then_some(Ruling(Decision { verdict: Verdict::Deny, cause, risk: 100, reasons }, refused))
+}
+
+fn name_some(objects: &[&DataObject]) -> String {
+    let named = objects.iter().take(NAMED).map(ToString::to_string).collect::<Vec<_>>().join(", ");
+    if objects.len() > NAMED { format!("{named} and {} more", objects.len() - NAMED) } else { named }
+}
