@@ -8,6 +8,9 @@ pub mod cli;
 pub mod api;
 pub mod formats;
 
+pub mod engine;
+
+pub mod access;
 pub mod placement;
 
 pub mod ml;

@@ -1,5 +1,6 @@
 //! Arguments and printing.
 
+mod access;
 mod output;
 mod placement;
 
@@ -20,12 +21,16 @@ enum Command {
     /// Replay traces under the placement scorer, and train it.
     #[command(subcommand)]
     Placement(placement::Command),
+    /// Judges access to Secrets from audit logs, and trains boosted trees.
+    #[command(subcommand)]
+    Access(access::Command),
 }
 
 /// Runs the command that the process's arguments name.
 pub fn main() -> ExitCode {
     let result: anyhow::Result<ExitCode> = match Arguments::parse().command {
         Command::Placement(command) => command.run(),
+        Command::Access(command) => command.run(),
     };
     result.unwrap_or_else(|error| {
         // `wardkeep ... | head` has not failed.
