@@ -8,6 +8,8 @@ pub mod cli;
 pub mod api;
 pub mod formats;
 
+pub mod trust;
+
 pub mod ml;
 
 pub mod domain;

@@ -1,6 +1,7 @@
 //! Arguments and printing.
 
 mod output;
+mod trust;
 
 use std::{io, process::ExitCode};
 
@@ -15,11 +16,17 @@ struct Arguments {
 }
 
 #[derive(Subcommand)]
-enum Command {}
+enum Command {
+    /// Learn normal behaviour from logs, and score other logs against it
+    #[command(subcommand)]
+    Trust(trust::Command),
+}
 
 /// Runs the command that the process's arguments name.
 pub fn main() -> ExitCode {
-    let result: anyhow::Result<ExitCode> = match Arguments::parse().command {};
+    let result: anyhow::Result<ExitCode> = match Arguments::parse().command {
+        Command::Trust(command) => command.run(),
+    };
     result.unwrap_or_else(|error| {
         // `wardkeep ... | head` has not failed.
         if error.downcast_ref::<io::Error>().is_some_and(|it| it.kind() == io::ErrorKind::BrokenPipe) {

@@ -1,4 +1,5 @@
 //! Outside forms into domain values.
 
 pub mod input;
+pub mod logs;
 pub mod pod;

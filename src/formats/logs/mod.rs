@@ -1,0 +1,144 @@
+//! Log files into lines, named events or sessions.
+
+mod container;
+mod journal;
+
+use std::io::{self, BufRead, Read};
+
+use bstr::ByteSlice;
+pub use container::Cri;
+use container::Docker;
+
+/// Only this many bytes of a line of the file are read.
+const MAX_RECORD: usize = 16 << 20;
+
+/// The form of a log.
+#[derive(Clone, Copy, Debug, PartialEq, clap::ValueEnum)]
+pub enum Format {
+    /// One message a line: syslog, klog, JSON, logfmt, access logs and any other text
+    Text,
+    /// Files under /var/log/pods
+    Cri,
+    /// Docker's json-file driver
+    Docker,
+    /// The output of `journalctl -o json`
+    Journal,
+    /// One sequence a line: an optional `id,` and then event names between spaces
+    Sessions,
+}
+
+/// A log cannot be read.
+#[derive(Debug, thiserror::Error)]
+pub enum Error {
+    /// Reading failed.
+    #[error(transparent)]
+    Io(#[from] io::Error),
+    /// The first line is not of the format that was named.
+    #[error("line {0} is not in the format that --format names")]
+    WrongFormat(usize),
+    /// The file is one of the journal's own.
+    #[error("this is a binary journal; convert it with `journalctl --file FILE -o json`")]
+    BinaryJournal,
+    /// The file is not text.
+    #[error("this is a binary file, not a log")]
+    Binary,
+    /// A session cannot be cut short like a message.
+    #[error("line {0} is longer than 16 MiB, the limit for a session")]
+    TooLong(usize),
+}
+
+/// What a log holds.
+#[derive(Clone, Copy, Debug)]
+pub enum Entry<'a> {
+    /// A message that is not blank.
+    Text(&'a [u8]),
+    /// A whole session.
+    Session {
+        /// Its id, if it has one.
+        id: Option<&'a str>,
+        /// The names of its events, between spaces.
+        events: &'a str,
+    },
+}
+
+/// Hands each entry of `log` to `each`, with the number of the line that ends it, counted from 1.
+///
+/// Without a `format`, the first line decides. Later lines of another form, such as a torn last one, are plain text.
+pub fn read<E: From<Error>>(
+    mut log: impl BufRead,
+    mut format: Option<Format>,
+    mut each: impl FnMut(usize, Entry<'_>) -> Result<(), E>,
+) -> Result<(), E> {
+    match log.fill_buf().map_err(Error::from)? {
+        start if start.starts_with(journal::MAGIC) => return Err(Error::BinaryJournal.into()),
+        // A run of zeros is what a crash or a truncation leaves in a text file.
+        start if start[..start.len().min(512)].split(|&byte| byte == 0).filter(|it| !it.is_empty()).count() > 4 => {
+            return Err(Error::Binary.into());
+        }
+        _ => {}
+    }
+    let (mut cri, mut docker, mut buffer) = (Cri::default(), Docker::default(), Vec::new());
+    let (mut number, mut checked) = (0, false);
+    loop {
+        let ended = !next_line(&mut log, &mut buffer).map_err(Error::from)?;
+        number += usize::from(!ended);
+        let record = buffer.strip_suffix(b"\n").map_or(&buffer[..], |it| it.strip_suffix(b"\r").unwrap_or(it));
+        if !checked && !is_blank(record) {
+            (format, checked) = (Some(settle(format, record).ok_or(Error::WrongFormat(number))?), true);
+        }
+        let mut outcome = Ok(());
+        let mut emit = |line: &[u8]| {
+            if outcome.is_ok() && !is_blank(line) {
+                outcome = each(number, Entry::Text(line));
+            }
+        };
+        match format {
+            _ if ended => {
+                cri.flush(&mut emit);
+                docker.flush(&mut emit);
+                return outcome;
+            }
+            _ if is_blank(record) => {}
+            None | Some(Format::Text) => emit(record),
+            Some(Format::Cri) => cri.feed(record, emit),
+            Some(Format::Docker) => docker.feed(record, emit),
+            Some(Format::Journal) => emit(journal::line(record).as_deref().unwrap_or(record)),
+            Some(Format::Sessions) if buffer.len() == MAX_RECORD => return Err(Error::TooLong(number).into()),
+            Some(Format::Sessions) => each(number, session(&record.to_str_lossy()))?,
+        }
+        outcome?;
+    }
+}
+
+fn next_line(log: &mut impl BufRead, line: &mut Vec<u8>) -> io::Result<bool> {
+    line.clear();
+    if log.take(MAX_RECORD as u64).read_until(b'\n', line)? == MAX_RECORD && !line.ends_with(b"\n") {
+        log.skip_until(b'\n')?;
+    }
+    Ok(!line.is_empty())
+}
+
+fn is_blank(line: &[u8]) -> bool {
+    line.trim_ascii_start().is_empty()
+}
+
+/// The format of a log that starts with `record`, unless that contradicts the one `named`.
+fn settle(named: Option<Format>, record: &[u8]) -> Option<Format> {
+    let found = match record {
+        _ if Cri::parse(record).is_some() => Format::Cri,
+        _ if Docker::parse(record).is_some() => Format::Docker,
+        _ if journal::line(record).is_some() => Format::Journal,
+        _ => Format::Text,
+    };
+    match named {
+        Some(Format::Text | Format::Sessions) => named,
+        _ => Some(found).filter(|found| named.is_none_or(|named| named == *found)),
+    }
+}
+
+fn session(line: &str) -> Entry<'_> {
+    match line.split_once(',') {
+        Some((id, events)) => Entry::Session { id: Some(id.trim()).filter(|id| !id.is_empty()), events },
+        None => Entry::Session { id: None, events: line },
+    }
+}

@@ -1,0 +1,115 @@
+//! A learned model, and its stored form: an ONNX file with everything but the network in its metadata.
+
+use std::fmt;
+
+use base64::{Engine, prelude::BASE64_STANDARD};
+use serde::{Deserialize, Serialize};
+use sha2::{Digest, Sha256};
+
+use super::{Error, Sample, lstm::Network, session, stream, text::Vocabulary, verdict::THRESHOLD};
+use crate::{domain::TrustScore, ml::onnx};
+
+/// Raise this when the stored form changes, and also when masking does: a vocabulary only fits the masker that made it.
+pub const VERSION: u32 = 1;
+const VERSION_KEY: &str = "wardkeep.trust.version";
+const PROFILE_KEY: &str = "wardkeep.trust.profile";
+const DIGEST_KEY: &str = "wardkeep.trust.sha256";
+
+/// How one subject normally behaves.
+pub struct Model {
+    pub(super) network: Network,
+    pub(super) profile: Profile,
+}
+
+/// All of a model but its network.
+#[derive(Serialize, Deserialize)]
+pub struct Profile {
+    /// How many lines it was learned from.
+    pub lines: u64,
+    pub vocabulary: Vocabulary,
+    pub norms: Norms,
+}
+
+/// What is normal, beyond the order of events.
+#[derive(Serialize, Deserialize)]
+#[serde(rename_all = "lowercase")]
+pub enum Norms {
+    Stream(stream::Norms),
+    Sessions(session::Norms),
+}
+
+/// What a model has learned, in figures.
+#[derive(Clone, Copy, Debug, PartialEq, Serialize)]
+pub struct Summary {
+    /// The kinds of line that it knows.
+    pub templates: usize,
+    /// The lines that it was learned from.
+    pub events: usize,
+    /// Scores below this are the alarm.
+    pub threshold: TrustScore,
+}
+
+impl Model {
+    /// Reads what [`to_bytes`](Self::to_bytes) wrote.
+    ///
+    /// Only weights and metadata are taken from the file. The graph that runs is rebuilt from them.
+    pub fn from_bytes(bytes: &[u8]) -> Result<Self, Error> {
+        let graph = onnx::Model::from_bytes(bytes).map_err(|_| Error::NotAModel)?;
+        let version = graph.metadata(VERSION_KEY).and_then(|it| it.parse().ok()).ok_or(Error::NotAModel)?;
+        if version != VERSION {
+            return Err(Error::Version(version));
+        }
+        let stored = graph.metadata(PROFILE_KEY).ok_or(Error::Damaged)?;
+        let profile: Profile = serde_json::from_str(stored).map_err(|_| Error::Damaged)?;
+        let events = profile.vocabulary.len();
+        let network = Network::from_graph(&graph, events).ok_or(Error::Damaged)?;
+        let fits = match &profile.norms {
+            Norms::Stream(norms) => norms.fit(events),
+            Norms::Sessions(norms) => norms.fit(events),
+        };
+        let intact = graph.metadata(DIGEST_KEY) == Some(&digest(&network.graph(), stored));
+        if fits && intact { Ok(Self { network, profile }) } else { Err(Error::Damaged) }
+    }
+
+    /// The contents of its `.onnx` file.
+    pub fn to_bytes(&self) -> Vec<u8> {
+        let mut graph = self.network.graph();
+        let profile = serde_json::to_string(&self.profile).expect("a profile has only strings for keys");
+        let digest = digest(&graph, &profile);
+        graph.set_metadata(VERSION_KEY, VERSION.to_string()).set_metadata(PROFILE_KEY, profile);
+        graph.set_metadata(DIGEST_KEY, digest).to_bytes()
+    }
+
+    /// What it has learned, in figures.
+    pub fn summary(&self) -> Summary {
+        let events = self.profile.lines.try_into().unwrap_or(usize::MAX);
+        Summary { templates: self.profile.vocabulary.len(), events, threshold: THRESHOLD.into() }
+    }
+
+    /// Whether it was learned from named events rather than from text.
+    pub fn knows_names(&self) -> bool {
+        self.profile.vocabulary.len() > 0 && self.profile.vocabulary.shape(0).starts_with('#')
+    }
+
+    /// This model, trained further so that what `windows` show is normal too.
+    pub fn accept(&self, windows: &[Sample], seed: u64) -> Result<Self, Error> {
+        stream::accept(self, windows, seed)
+    }
+
+    pub(super) fn stream_norms(&self) -> Result<&stream::Norms, Error> {
+        match &self.profile.norms {
+            Norms::Stream(norms) => Ok(norms),
+            Norms::Sessions(_) => Err(Error::NeedsSessions),
+        }
+    }
+}
+
+impl fmt::Debug for Model {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        f.debug_tuple("Model").field(&self.summary()).finish()
+    }
+}
+
+fn digest(graph: &onnx::Model, profile: &str) -> String {
+    BASE64_STANDARD.encode(Sha256::new().chain_update(graph.to_bytes()).chain_update(profile).finalize())
+}

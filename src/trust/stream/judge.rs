@@ -1,0 +1,155 @@
+//! Charges lines and adds the charges up. Live scoring, offline scoring and calibration all go through here.
+
+use std::{collections::VecDeque, sync::Arc};
+
+use super::{Norms, WINDOW};
+use crate::trust::{
+    Error,
+    lstm::{Class, Network, State},
+    text::{EventId, Vocabulary, token},
+};
+
+/// The charge of a wholly unexpected line. Charges are integers so that sliding sums stay exact.
+const FULL: u32 = 100;
+/// Surprise, in nats, is free up to this and charged in full from twice this: probabilities of 8% and 0.7%.
+const FREE_SURPRISE: f32 = 2.5;
+
+/// A line, as a vocabulary sees it.
+#[derive(Clone)]
+pub enum Seen {
+    Known(EventId),
+    /// Its shape.
+    Unseen(Arc<str>),
+}
+
+impl Seen {
+    pub fn new(shape: &str, vocabulary: &Vocabulary) -> Self {
+        vocabulary.find(shape).map_or_else(|| Self::Unseen(shape.into()), Self::Known)
+    }
+
+    pub fn event(&self) -> Option<EventId> {
+        match self {
+            Self::Known(event) => Some(*event),
+            Self::Unseen(_) => None,
+        }
+    }
+
+    pub fn shape<'a>(&'a self, vocabulary: &'a Vocabulary) -> &'a str {
+        match self {
+            Self::Known(event) => vocabulary.shape(*event),
+            Self::Unseen(shape) => shape,
+        }
+    }
+}
+
+/// What a line is charged for.
+#[derive(Clone, Copy, PartialEq, Eq, PartialOrd, Ord)]
+pub enum Fault {
+    Unseen,
+    TooOften,
+    OutOfOrder,
+}
+
+/// A line and its charge.
+#[derive(Clone)]
+pub struct Judged {
+    pub seen: Seen,
+    pub charge: u32,
+    /// Why it was charged, and what the LSTM expected instead.
+    pub fault: Option<(Fault, Class)>,
+}
+
+/// The last two windows of a stream.
+#[derive(Default)]
+pub struct Ledger {
+    lines: VecDeque<Judged>,
+    /// How often each event is in the last window.
+    counts: Vec<u8>,
+    /// The charges in the last window, and in the one before.
+    recent: u32,
+    earlier: u32,
+}
+
+impl Ledger {
+    /// The charges that count now, in wholly unexpected lines. Those of the earlier window count only as far as they
+    /// go on, which finds a trickle and yet lets a clean window be clean.
+    pub fn level(&self) -> f32 {
+        (self.recent + self.recent.min(self.earlier)) as f32 / FULL as f32
+    }
+
+    pub fn lines(&self) -> &VecDeque<Judged> {
+        &self.lines
+    }
+
+    /// Drops all charges so far.
+    pub fn forgive(&mut self) {
+        self.lines.iter_mut().for_each(|line| (line.charge, line.fault) = (0, None));
+        (self.recent, self.earlier) = (0, 0);
+    }
+
+    fn push(&mut self, line: Judged) {
+        if self.lines.len() == 2 * WINDOW {
+            self.earlier -= self.lines.pop_front().map_or(0, |oldest| oldest.charge);
+        }
+        if let Some(aged) = self.lines.len().checked_sub(WINDOW).map(|at| &self.lines[at]) {
+            (self.recent, self.earlier) = (self.recent - aged.charge, self.earlier + aged.charge);
+            aged.seen.event().inspect(|&event| self.counts[usize::from(event)] -= 1);
+        }
+        line.seen.event().inspect(|&event| self.counts[usize::from(event)] += 1);
+        self.recent += line.charge;
+        self.lines.push_back(line);
+    }
+}
+
+/// One stream's place in the LSTM, and its ledger.
+pub struct Judge {
+    state: State,
+    /// The forecast after the last known line.
+    forecast: Vec<f32>,
+    pub ledger: Ledger,
+}
+
+impl Judge {
+    pub fn new(network: &Network, norms: &Norms) -> Self {
+        let ledger = Ledger { counts: vec![0; norms.allowances.len()], ..Ledger::default() };
+        Self { state: State::new(1), forecast: vec![0.0; network.classes()], ledger }
+    }
+
+    /// Judges `lines` in one run of the network, and shows the ledger to `after_each` line.
+    ///
+    /// The LSTM reads known lines only, so that foreign output does not make the lines around it look wrong too.
+    pub fn judge(
+        &mut self,
+        (network, norms): (&Network, &Norms),
+        lines: &[Seen],
+        mut after_each: impl FnMut(&mut Ledger),
+    ) -> Result<(), Error> {
+        let known: Vec<Class> = lines.iter().filter_map(Seen::event).map(Class::of).collect();
+        let forecasts = network.predict(&known, &mut self.state)?;
+        let mut later = forecasts.chunks(network.classes());
+        let mut forecast = &self.forecast[..];
+        for seen in lines {
+            let (fault, charge) = charge(seen, forecast, norms, &self.ledger);
+            let fault = (charge > 0).then(|| (fault, Class::likeliest(forecast)));
+            self.ledger.push(Judged { seen: seen.clone(), charge, fault });
+            after_each(&mut self.ledger);
+            forecast = seen.event().and_then(|_| later.next()).unwrap_or(forecast);
+        }
+        self.forecast = forecast.to_vec();
+        Ok(())
+    }
+}
+
+fn charge(seen: &Seen, forecast: &[f32], norms: &Norms, ledger: &Ledger) -> (Fault, u32) {
+    let event = match seen {
+        Seen::Unseen(shape) => return (Fault::Unseen, if token::comes_in_bursts(shape) { FULL / 20 } else { FULL }),
+        Seen::Known(event) => *event,
+    };
+    // A count never exceeds the window, so the highest allowance is no limit.
+    if ledger.counts[usize::from(event)] >= norms.allowances[usize::from(event)] {
+        return (Fault::TooOften, FULL);
+    }
+    let class = Class::of(event).index();
+    let surprise = if norms.ordered.get(class) == Some(&true) { -forecast[class] } else { 0.0 };
+    (Fault::OutOfOrder, ((surprise / FREE_SURPRISE - 1.0).clamp(0.0, 1.0) * FULL as f32) as u32)
+}
