@@ -12,6 +12,7 @@ pub mod engine;
 
 pub mod access;
 pub mod placement;
+pub mod trust;
 
 pub mod ml;
 

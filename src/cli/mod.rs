@@ -3,6 +3,7 @@
 mod access;
 mod output;
 mod placement;
+mod trust;
 
 use std::{io, process::ExitCode};
 
@@ -24,6 +25,9 @@ enum Command {
     /// Judges access to Secrets from audit logs, and trains boosted trees.
     #[command(subcommand)]
     Access(access::Command),
+    /// Learn normal behaviour from logs, and score other logs against it
+    #[command(subcommand)]
+    Trust(trust::Command),
 }
 
 /// Runs the command that the process's arguments name.
@@ -31,6 +35,7 @@ pub fn main() -> ExitCode {
     let result: anyhow::Result<ExitCode> = match Arguments::parse().command {
         Command::Placement(command) => command.run(),
         Command::Access(command) => command.run(),
+        Command::Trust(command) => command.run(),
     };
     result.unwrap_or_else(|error| {
         // `wardkeep ... | head` has not failed.

@@ -2,6 +2,7 @@
 
 pub mod audit;
 pub mod input;
+pub mod logs;
 pub mod pod;
 pub mod policy;
 pub mod table;
