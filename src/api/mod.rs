@@ -1,5 +1,20 @@
 //! The custom resources of `wardkeep.dev/v1alpha1`. These types are the one source of `crds/`.
 
-mod risk_policy;
+#![allow(clippy::duplicated_attributes, reason = "printer columns repeat their types")]
 
-pub use risk_policy::{RiskPolicy, RiskPolicySpec};
+mod condition;
+mod risk_policy;
+mod trust_override;
+mod trust_profile;
+
+pub use condition::{Conditions, whole_seconds};
+use k8s_openapi::apiextensions_apiserver::pkg::apis::apiextensions::v1::CustomResourceDefinition;
+use kube::CustomResourceExt;
+pub use risk_policy::{AccessStatus, Denial, Door, RiskPolicy, RiskPolicySpec, RiskPolicyStatus};
+pub use trust_override::{Action, ObjectName, TrustOverride, TrustOverrideSpec};
+pub use trust_profile::{ContainerStatus, Finding, Subject, TrustProfile, TrustProfileSpec, TrustProfileStatus};
+
+/// The definition of every custom resource.
+pub fn definitions() -> [CustomResourceDefinition; 3] {
+    [RiskPolicy::crd(), TrustProfile::crd(), TrustOverride::crd()]
+}

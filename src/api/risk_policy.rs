@@ -1,5 +1,6 @@
 //! RiskPolicy: what the security team asks for.
 
+use k8s_openapi::apimachinery::pkg::apis::meta::v1::{Condition, Time};
 use kube::{CustomResource, ResourceExt};
 use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
@@ -8,13 +9,26 @@ use crate::domain::{AccessPolicy, Mode, PlacementPolicy, Policy, Selector, Trust
 
 /// Which namespaces are covered, and how far Wardkeep goes in them.
 #[derive(CustomResource, Clone, Debug, Default, PartialEq, Serialize, Deserialize, JsonSchema)]
-#[kube(group = "wardkeep.dev", version = "v1alpha1", kind = "RiskPolicy")]
+#[kube(group = "wardkeep.dev", version = "v1alpha1", kind = "RiskPolicy", category = "wardkeep")]
+#[kube(status = "RiskPolicyStatus", doc = "Which namespaces Wardkeep covers, and how far it goes in them.")]
+#[kube(printcolumn(name = "Mode", type_ = "string", json_path = ".spec.mode"))]
+#[kube(printcolumn(name = "Priority", type_ = "integer", json_path = ".spec.priority"))]
+#[kube(printcolumn(name = "Namespaces", type_ = "integer", json_path = ".status.namespaces"))]
+#[kube(printcolumn(name = "Access", type_ = "string", json_path = ".status.conditions[?(@.type=='Gating')].reason"))]
+#[kube(printcolumn(
+    name = "Placement",
+    type_ = "string",
+    json_path = ".status.conditions[?(@.type=='Steering')].reason"
+))]
+#[kube(printcolumn(name = "Ready", type_ = "string", json_path = ".status.conditions[?(@.type=='Ready')].status"))]
+#[kube(printcolumn(name = "Age", type_ = "date", json_path = ".metadata.creationTimestamp"))]
 #[serde(rename_all = "camelCase")]
 pub struct RiskPolicySpec {
-    /// The namespaces to cover; `{}` selects all. kube-system and Wardkeep's own namespace are never covered.
+    /// The namespaces to cover; `{}` selects all. The kube-* system namespaces and Wardkeep's own are never covered.
     pub namespace_selector: Selector,
     /// Of the policies that select a namespace, the highest priority governs it; on a tie, the first name.
     #[serde(default)]
+    #[schemars(range(min = -1_000_000, max = 1_000_000))]
     pub priority: i32,
     /// How far Wardkeep goes.
     #[serde(default)]
@@ -28,6 +42,55 @@ pub struct RiskPolicySpec {
     /// How tenants are kept off each other's nodes.
     #[serde(default)]
     pub placement: PlacementPolicy,
+}
+
+/// What the policy covers, and what it has found.
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize, JsonSchema)]
+#[serde(rename_all = "camelCase")]
+pub struct RiskPolicyStatus {
+    /// The generation that this status describes.
+    pub observed_generation: Option<i64>,
+    /// Ready: the webhooks are registered. Gating: unusual access is refused. Steering: pods go to Wardkeep's scheduler.
+    #[schemars(extend("x-kubernetes-list-type" = "map", "x-kubernetes-list-map-keys" = ["type"]))]
+    pub conditions: Vec<Condition>,
+    /// How many namespaces the policy governs.
+    pub namespaces: i32,
+    /// The state of the gate.
+    pub access: AccessStatus,
+}
+
+/// The state of the gate.
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize, JsonSchema)]
+#[serde(rename_all = "camelCase")]
+pub struct AccessStatus {
+    /// Where requests are seen.
+    pub doors: Vec<Door>,
+    /// Until then only decoys and grants deny.
+    pub learning_until: Time,
+    /// The latest denial, or would-be denial, of each of the last ten identities that had one this week.
+    #[serde(default, skip_serializing_if = "Vec::is_empty")]
+    pub denials: Vec<Denial>,
+}
+
+/// A place where requests are seen.
+#[derive(Clone, Copy, Debug, PartialEq, Serialize, Deserialize, JsonSchema)]
+pub enum Door {
+    /// The validating webhook. It sees mounts and exec, and never get, list or watch.
+    Admission,
+}
+
+/// A request that Enforce refused, or would have.
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize, JsonSchema)]
+#[serde(rename_all = "camelCase")]
+pub struct Denial {
+    /// When.
+    pub time: Time,
+    /// Whose history was judged.
+    pub identity: String,
+    /// The mode at the time. Only in Enforce was the request really refused.
+    pub mode: Mode,
+    /// What the caller was told, or would have been: the reasons, and the command that lifts the denial.
+    pub message: String,
 }
 
 impl From<&RiskPolicy> for Policy {

@@ -1,6 +1,6 @@
 //! How far a subject is trusted.
 
-use std::fmt;
+use std::{cmp::Ordering, fmt};
 
 use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
@@ -76,9 +76,13 @@ impl Standing {
         Self { state, score: None }
     }
 
-    /// The worse state of the two, with the lower score.
+    /// The one in the worse state or, in the same state, with the lower score.
     pub fn worst(self, other: Self) -> Self {
-        Self { state: self.state.max(other.state), score: self.score.into_iter().chain(other.score).min() }
+        match self.state.cmp(&other.state) {
+            Ordering::Less => other,
+            Ordering::Equal => Self { score: self.score.min(other.score), ..self },
+            Ordering::Greater => self,
+        }
     }
 
     /// What to show in place of `shown`: the same again, unless the state changed or the score moved far.
