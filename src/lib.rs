@@ -5,6 +5,13 @@
 
 pub mod cli;
 
+pub mod agent;
+pub mod extender;
+pub mod operator;
+pub mod webhook;
+
+pub mod cluster;
+
 pub mod api;
 pub mod formats;
 

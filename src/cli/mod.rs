@@ -1,13 +1,19 @@
 //! Arguments and printing.
 
+mod accept;
 mod access;
+mod crds;
 mod output;
 mod placement;
+mod serve;
 mod trust;
 
-use std::{io, process::ExitCode};
+use std::{io, path::PathBuf, process::ExitCode};
 
 use clap::{Parser, Subcommand};
+use serve::Serve;
+
+use crate::{agent, extender, operator};
 
 /// Learns how workloads and identities in a Kubernetes cluster normally behave, and acts on the difference.
 #[derive(Parser)]
@@ -19,15 +25,28 @@ struct Arguments {
 
 #[derive(Subcommand)]
 enum Command {
-    /// Replay traces under the placement scorer, and train it.
-    #[command(subcommand)]
-    Placement(placement::Command),
-    /// Judges access to Secrets from audit logs, and trains boosted trees.
-    #[command(subcommand)]
-    Access(access::Command),
-    /// Learn normal behaviour from logs, and score other logs against it
+    /// Learn normal behaviour from logs, and score other logs against it.
     #[command(subcommand)]
     Trust(trust::Command),
+    /// Judge the access to Secrets in an audit log, and train boosted trees.
+    #[command(subcommand)]
+    Access(access::Command),
+    /// Replay a trace under the placement scorer, and train it.
+    #[command(subcommand)]
+    Placement(placement::Command),
+    /// Rule a finding or a denial a false alarm, and learn from it.
+    Accept(accept::Accept),
+    /// Serve the webhooks and reconcile (the chart runs this).
+    Operator(Serve<operator::Options>),
+    /// Follow and score a node's container logs (the chart runs this).
+    Agent(Serve<agent::Options>),
+    /// Rank nodes for the second scheduler (the chart runs this).
+    Extender(Serve<extender::Options>),
+    /// Write the custom resource definitions into a folder.
+    Crds {
+        /// The folder.
+        folder: PathBuf,
+    },
 }
 
 /// Runs the command that the process's arguments name.
@@ -36,6 +55,11 @@ pub fn main() -> ExitCode {
         Command::Placement(command) => command.run(),
         Command::Access(command) => command.run(),
         Command::Trust(command) => command.run(),
+        Command::Accept(command) => command.run(),
+        Command::Operator(command) => command.run(operator::run),
+        Command::Agent(command) => command.run(agent::run),
+        Command::Extender(command) => command.run(extender::run),
+        Command::Crds { folder } => crds::run(&folder),
     };
     result.unwrap_or_else(|error| {
         // `wardkeep ... | head` has not failed.

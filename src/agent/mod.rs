@@ -1,0 +1,132 @@
+//! The node agent: follows the containers that the operator assigns, and reports masked samples or scores.
+//!
+//! Raw lines never leave the node. The agent keeps no state of its own: after a restart the operator says where it was.
+
+mod follower;
+mod tail;
+mod uplink;
+
+use std::{
+    collections::HashMap,
+    path::PathBuf,
+    sync::{Arc, LazyLock},
+    time::{Duration, Instant},
+};
+
+use follower::Follower;
+use prometheus::{IntCounter, IntGauge};
+use uplink::Uplink;
+
+use crate::{
+    cluster::{
+        Process, every, metric,
+        protocol::{Assignment, ContainerId, Report},
+    },
+    trust::Model,
+};
+
+const POLL: Duration = Duration::from_secs(1);
+/// Reports go this often, and at once on an alarm.
+const SYNC: Duration = Duration::from_millis(1900);
+/// Keeps a report under the operator's body limit. Containers take turns.
+const SAMPLES_PER_SYNC: usize = 64;
+
+static FOLLOWED: LazyLock<IntGauge> =
+    LazyLock::new(|| metric(IntGauge::new("wardkeep_agent_containers", "Containers whose logs the agent follows")));
+static FAILURES: LazyLock<IntCounter> =
+    LazyLock::new(|| metric(IntCounter::new("wardkeep_agent_sync_failures_total", "Reports that reached no operator")));
+
+/// The agent's settings.
+#[derive(clap::Args)]
+pub struct Options {
+    /// The kubelet's folder of pod logs.
+    #[arg(long, default_value = "/var/log/pods")]
+    log_dir: PathBuf,
+    /// A token for the audience `wardkeep`, bound to the agent's pod.
+    #[arg(long, default_value = "/var/run/wardkeep/token")]
+    token_file: PathBuf,
+}
+
+/// Runs the agent until it is told to stop.
+pub async fn run(process: Process, options: Options) -> anyhow::Result<()> {
+    tail::check(&options.log_dir)?;
+    let uplink = Uplink::new(&process, options.token_file);
+    let mut agent = Agent { log_dir: options.log_dir, uplink, followers: HashMap::new() };
+    // Ready does not wait for the operator, whose absence must not stall a rollout of nodes or agents.
+    process.ready();
+
+    let (mut ticks, mut synced, mut connected) = (every(POLL), None::<Instant>, None);
+    while process.stop.run_until_cancelled(ticks.tick()).await.is_some() {
+        tokio::task::block_in_place(|| agent.followers.values_mut().for_each(Follower::poll));
+        if synced.is_some_and(|at| at.elapsed() < SYNC) && !agent.followers.values().any(Follower::is_alarmed) {
+            continue;
+        }
+        synced = Some(Instant::now());
+        let result = agent.sync().await;
+        FAILURES.inc_by(result.is_err().into());
+        if connected.replace(result.is_ok()) != Some(result.is_ok()) {
+            match result {
+                Ok(()) => tracing::info!("reporting to the operator"),
+                Err(error) => tracing::warn!(error = format!("{error:#}"), "cannot report; scoring goes on"),
+            }
+        }
+    }
+    Ok(())
+}
+
+struct Agent {
+    log_dir: PathBuf,
+    uplink: Uplink,
+    followers: HashMap<ContainerId, Follower>,
+}
+
+impl Agent {
+    async fn sync(&mut self) -> anyhow::Result<()> {
+        let reports = self.reports();
+        let assignments = self.uplink.sync(&reports).await?;
+        let mut before = std::mem::take(&mut self.followers);
+        let mut models: HashMap<String, Arc<Model>> = before.values().filter_map(Follower::model).collect();
+        for assignment in assignments {
+            let mut follower = before
+                .remove(&assignment.container)
+                .unwrap_or_else(|| Follower::new(self.log_dir.join(&assignment.folder), assignment.after));
+            follower.delivered();
+            if let Err(error) = self.equip(&mut follower, &assignment, &mut models).await {
+                tracing::warn!(folder = assignment.folder, error = format!("{error:#}"), "cannot load a model");
+            }
+            self.followers.insert(assignment.container, follower);
+        }
+        FOLLOWED.set(self.followers.len() as i64);
+        Ok(())
+    }
+
+    fn reports(&mut self) -> Vec<Report> {
+        let mut followers: Vec<_> = self.followers.iter_mut().collect();
+        followers.sort_by_key(|(_, follower)| follower.sampled);
+        let mut room = SAMPLES_PER_SYNC;
+        let report = |(container, follower): (&ContainerId, &mut Follower)| {
+            let report = follower.report(container, room > 0)?;
+            room -= usize::from(report.sample.is_some());
+            Some(report)
+        };
+        followers.into_iter().filter_map(report).collect()
+    }
+
+    /// Gives a follower the model that it is assigned. Replicas on one node share it.
+    async fn equip(
+        &mut self,
+        follower: &mut Follower,
+        assignment: &Assignment,
+        models: &mut HashMap<String, Arc<Model>>,
+    ) -> anyhow::Result<()> {
+        let Some(version) = &assignment.model else {
+            follower.sample();
+            return Ok(());
+        };
+        if !models.contains_key(version) {
+            let bytes = self.uplink.model(&assignment.container).await?;
+            models.insert(version.clone(), Arc::new(Model::from_bytes(&bytes)?));
+        }
+        Ok(follower.score(version, &models[version])?)
+    }
+}

@@ -1,0 +1,34 @@
+//! Plumbing that the operator, the webhooks, the agent and the extender share.
+
+mod annotations;
+mod cache;
+mod certificates;
+mod coverage;
+mod link;
+pub mod names;
+mod pod;
+mod process;
+mod profiles;
+pub mod protocol;
+pub mod quantity;
+pub mod serve;
+mod store;
+
+pub use annotations::Annotations;
+pub use cache::Cache;
+pub use certificates::{Authority, Token};
+pub use coverage::Coverage;
+pub use link::Link;
+pub use pod::{Container, Phase, PodView};
+pub use process::{Process, every, metric};
+pub use profiles::Profiles;
+pub use store::{Store, applying};
+
+/// The key, in an authenticated user's extras, of the pod that its token is bound to.
+pub const POD_NAME_CLAIM: &str = "authentication.kubernetes.io/pod-name";
+
+/// A `wardkeep` command for a message, safe to paste into a shell whatever its arguments hold.
+pub fn command<'a>(arguments: impl IntoIterator<Item = &'a str>) -> String {
+    let words = ["wardkeep"].into_iter().chain(arguments);
+    shlex::Quoter::new().allow_nul(true).join(words).expect("only a NUL can be refused")
+}

@@ -1,0 +1,183 @@
+//! What Wardkeep reads from a pod.
+
+use jiff::{SignedDuration, Timestamp};
+use k8s_openapi::{
+    api::core::v1::{ContainerStatus, Pod},
+    apimachinery::pkg::apis::meta::v1::{ObjectMeta, OwnerReference},
+};
+use kube::ResourceExt;
+
+use super::{Annotations, quantity};
+use crate::{
+    domain::{Agent, DataObject, Workload},
+    formats,
+    placement::Resources,
+};
+
+/// The longest object name. Owner references are not validated, so theirs are cut to it.
+const NAME_LIMIT: usize = 253;
+
+/// Where a pod is in its life.
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
+pub enum Phase {
+    /// Its scheduler has not yet said anything about it.
+    #[default]
+    Queued,
+    /// Gated, unschedulable or starting.
+    Pending,
+    /// Its containers have started.
+    Running,
+    /// Succeeded or failed.
+    Finished,
+}
+
+/// A container that has started.
+#[derive(Clone, Debug, PartialEq)]
+pub struct Container {
+    /// Its name in the pod.
+    pub name: String,
+    /// The image that really runs, by digest.
+    pub image: String,
+}
+
+/// A pod, reduced.
+#[derive(Clone, Debug, Default, PartialEq)]
+pub struct PodView {
+    /// Its name; the namespace is its workload's.
+    pub name: String,
+    /// Its uid.
+    pub uid: String,
+    /// What it is a replica of.
+    pub workload: Workload,
+    /// When it was created.
+    pub created: Timestamp,
+    /// When its node took it up.
+    pub started: Option<Timestamp>,
+    /// When it was told to stop.
+    pub stopping: Option<Timestamp>,
+    /// Where it is in its life.
+    pub phase: Phase,
+    /// The scheduler that it names.
+    pub scheduler: String,
+    /// The node that it is bound to.
+    pub node: Option<String>,
+    /// Its address.
+    pub ip: Option<String>,
+    /// The user name of its ServiceAccount.
+    pub service_account: String,
+    /// The data that it holds.
+    pub objects: Vec<DataObject>,
+    /// Its started containers, sidecars included.
+    pub containers: Vec<Container>,
+    /// What it asks of its node.
+    pub requests: Resources,
+    /// The trust that is written on it.
+    pub annotations: Annotations,
+}
+
+impl PodView {
+    /// Its namespace.
+    pub fn namespace(&self) -> &str {
+        &self.workload.namespace
+    }
+
+    /// Whether it belongs to its node, so that no scheduler chooses where it runs.
+    pub fn is_per_node(&self) -> bool {
+        matches!(self.workload.kind.as_str(), "DaemonSet" | "Node")
+    }
+}
+
+impl From<Pod> for PodView {
+    fn from(pod: Pod) -> Self {
+        let (name, namespace) = (pod.name_any(), pod.namespace().unwrap_or_default());
+        let (spec, status) = (pod.spec.unwrap_or_default(), pod.status.unwrap_or_default());
+        let created = pod.metadata.creation_timestamp.as_ref().map(|time| time.0).unwrap_or_default();
+        let considered = spec.node_name.is_some() || status.conditions.iter().flatten().next().is_some();
+        let sidecars = status.init_container_statuses.iter().flatten().filter(|it| is_running(it));
+        let containers =
+            status.container_statuses.iter().flatten().chain(sidecars).filter(|it| !it.image_id.is_empty());
+        Self {
+            workload: workload(&namespace, &name, &pod.metadata, created),
+            phase: match status.phase.as_deref() {
+                Some("Running") => Phase::Running,
+                Some("Succeeded" | "Failed") => Phase::Finished,
+                _ if considered || pod.metadata.deletion_timestamp.is_some() => Phase::Pending,
+                _ => Phase::Queued,
+            },
+            service_account: Agent::service_account_name(
+                &namespace,
+                spec.service_account_name.as_deref().unwrap_or("default"),
+            ),
+            objects: formats::pod::references(&namespace, &spec),
+            containers: containers.map(|it| Container { name: it.name.clone(), image: it.image_id.clone() }).collect(),
+            requests: quantity::requested(&spec),
+            annotations: Annotations::on(&pod.metadata),
+            stopping: stopping(&pod.metadata),
+            started: status.start_time.map(|time| time.0),
+            scheduler: spec.scheduler_name.unwrap_or_default(),
+            node: spec.node_name,
+            ip: status.pod_ip,
+            uid: pod.metadata.uid.unwrap_or_default(),
+            name,
+            created,
+        }
+    }
+}
+
+fn stopping(metadata: &ObjectMeta) -> Option<Timestamp> {
+    let grace = SignedDuration::from_secs(metadata.deletion_grace_period_seconds.unwrap_or(0));
+    metadata.deletion_timestamp.as_ref()?.0.checked_sub(grace).ok()
+}
+
+fn is_running(container: &ContainerStatus) -> bool {
+    container.state.as_ref().is_some_and(|state| state.running.is_some())
+}
+
+/// Controllers name what they make after its owner, so the pod alone tells its workload and no ReplicaSet is cached.
+fn workload(namespace: &str, pod: &str, metadata: &ObjectMeta, created: Timestamp) -> Workload {
+    let owner = metadata.owner_references.iter().flatten().find(|owner| owner.controller == Some(true));
+    let (kind, name) = owner.map_or(("Pod", pod), |OwnerReference { kind, name, .. }| {
+        let label = |key| metadata.labels.as_ref().and_then(|labels| labels.get(key)).map(String::as_str);
+        match (kind.as_str(), name.rsplit_once('-')) {
+            ("ReplicaSet", Some((stem, hash))) if label("pod-template-hash") == Some(hash) => ("Deployment", stem),
+            ("ReplicaSet", Some((stem, hash))) if label("rollouts-pod-template-hash") == Some(hash) => {
+                ("Rollout", stem)
+            }
+            ("Job", Some((stem, minute))) if is_schedule(minute, created) => ("CronJob", stem),
+            _ => (kind, name),
+        }
+    });
+    let cut = |text: &str| text.chars().take(NAME_LIMIT).collect();
+    Workload { namespace: namespace.to_owned(), kind: cut(kind), name: cut(name) }
+}
+
+/// A CronJob's Job is named for the minute since 1970 at which it was due.
+fn is_schedule(minute: &str, created: Timestamp) -> bool {
+    let due = minute.parse::<u32>().ok().and_then(|minute| Timestamp::from_second(i64::from(minute) * 60).ok());
+    due.is_some_and(|due| created.duration_since(due).abs() < SignedDuration::from_hours(366 * 24))
+}
+
+#[cfg(test)]
+mod tests {
+    use serde_json::json;
+
+    use super::*;
+
+    fn workload_of(kind: &str, name: &str) -> String {
+        let pod = json!({"metadata": {
+            "name": "p", "namespace": "n", "creationTimestamp": "2027-01-02T00:00:05Z",
+            "labels": {"pod-template-hash": "7dc67b5964"},
+            "ownerReferences": [{"apiVersion": "v1", "kind": kind, "name": name, "uid": "u", "controller": true}],
+        }});
+        PodView::from(serde_json::from_value::<Pod>(pod).unwrap()).workload.to_string()
+    }
+
+    #[test]
+    fn a_pod_belongs_to_what_the_user_deployed() {
+        assert_eq!(workload_of("ReplicaSet", "web-7dc67b5964"), "n/Deployment/web");
+        assert_eq!(workload_of("ReplicaSet", "bare-set"), "n/ReplicaSet/bare-set");
+        assert_eq!(workload_of("Job", "backup-29980800"), "n/CronJob/backup");
+        assert_eq!(workload_of("Job", "migrate-20270102"), "n/Job/migrate-20270102");
+        assert_eq!(workload_of("StatefulSet", "db"), "n/StatefulSet/db");
+    }
+}

@@ -1,0 +1,71 @@
+//! Keeps the access history in the cluster, a ConfigMap a shard. Only shards that changed are written.
+
+use std::time::Duration;
+
+use parking_lot::RwLock;
+
+use super::Operator;
+use crate::{
+    cluster::{Store, every},
+    domain::Labels,
+    engine::History,
+};
+
+/// At most this much history is lost if every replica dies at once.
+const INTERVAL: Duration = Duration::from_secs(10);
+
+pub struct Checkpoint {
+    store: Store,
+    /// The revision at which this replica last found each shard stored.
+    saved: [Option<u64>; History::SHARDS],
+}
+
+impl Checkpoint {
+    /// Reads the stored history into the operator's.
+    pub async fn restore(operator: &Operator) -> kube::Result<Self> {
+        let store = Store::new(&operator.process.client, &operator.process.namespace, "history");
+        for shard in 0..History::SHARDS {
+            if let Some(blob) = store.get(&shard.to_string()).await? {
+                let imported = operator.context.history.write().import(&blob);
+                if let Err(error) = imported {
+                    let aside = format!("{shard}-unreadable");
+                    tracing::error!(%error, kept_as = store.name(&aside), "cannot read a part of the access history");
+                    store.put(&aside, blob, Labels::new()).await?;
+                }
+            }
+        }
+        Ok(Self { store, saved: [None; History::SHARDS] })
+    }
+
+    pub async fn keep(&mut self, operator: &Operator) {
+        let mut ticks = every(INTERVAL);
+        loop {
+            ticks.tick().await;
+            self.save(operator).await;
+        }
+    }
+
+    pub async fn save(&mut self, operator: &Operator) {
+        for shard in 0..History::SHARDS {
+            if let Err(error) = self.save_shard(&operator.context.history, shard).await {
+                return tracing::warn!(%error, "cannot store the access history");
+            }
+        }
+    }
+
+    async fn save_shard(&mut self, history: &RwLock<History>, shard: usize) -> kube::Result<()> {
+        let revision = Some(history.read().revision(shard));
+        if revision == self.saved[shard] {
+            return Ok(());
+        }
+        let (id, blob) = (shard.to_string(), history.read().export(shard));
+        // A new leader does not know what the last one had stored, and looks.
+        let is_stored = self.saved[shard].is_none()
+            && blob == self.store.get(&id).await?.unwrap_or_else(|| History::default().export(shard));
+        if !is_stored {
+            self.store.put(&id, blob, Labels::new()).await?;
+        }
+        self.saved[shard] = revision;
+        Ok(())
+    }
+}

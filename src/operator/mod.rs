@@ -1,0 +1,200 @@
+//! The operator. Every replica serves the webhooks and keeps history; the leader also writes to the cluster.
+
+mod checkpoint;
+mod denials;
+mod habits;
+mod peers;
+mod policy_status;
+mod register;
+mod scheduler;
+mod trust;
+
+use std::{
+    net::{IpAddr, SocketAddr},
+    sync::Arc,
+    time::Duration,
+};
+
+use anyhow::{Context as _, ensure};
+use checkpoint::Checkpoint;
+use denials::Denials;
+use k8s_openapi::api::core::v1::{ConfigMap, Pod, Secret};
+use kube::{Api, api::Patch};
+use kube_lease_manager::LeaseManagerBuilder;
+use kube_runtime::watcher::Config;
+use parking_lot::{Mutex, RwLock};
+use peers::Peers;
+use prometheus::IntGauge;
+use register::Registration;
+use scheduler::{SchedulerWatch, Version};
+use tokio::sync::{mpsc, watch};
+use warp::Filter;
+
+use crate::{
+    api::TrustOverride,
+    cluster::{
+        Authority, Cache, Coverage, PodView, Process, Profiles, applying, every, metric, names, protocol::Leader, serve,
+    },
+    engine::Gate,
+    webhook::{self, Context, registration::Registrar},
+};
+
+/// How often each of the leader's loops compares the cluster with what it should be.
+const PASS: Duration = Duration::from_secs(1);
+const NOTE_QUEUE: usize = 8192;
+
+/// The operator's settings.
+#[derive(clap::Args)]
+pub struct Options {
+    /// Where the API server, the agents and the other replicas call, over TLS.
+    #[arg(long, default_value = "0.0.0.0:8443")]
+    listen: SocketAddr,
+    /// This replica's pod.
+    #[arg(long)]
+    pod_name: String,
+    /// The address at which agents reach this replica.
+    #[arg(long)]
+    pod_ip: IpAddr,
+    /// The version of the second kube-scheduler, such as v1.34.3.
+    #[arg(long)]
+    scheduler_version: Version,
+    /// Where the API server should call instead of the Service, for an operator outside the cluster.
+    #[arg(long, value_name = "URL")]
+    webhook_url: Option<http::Uri>,
+    /// A user whose access is never judged, even while Wardkeep is down. May be repeated.
+    #[arg(long, value_name = "NAME")]
+    exempt_user: Vec<String>,
+    /// A group whose access is never judged, even while Wardkeep is down. May be repeated.
+    #[arg(long, value_name = "NAME")]
+    exempt_group: Vec<String>,
+}
+
+/// What the operator's loops share.
+struct Operator {
+    process: Process,
+    context: Arc<Context>,
+    overrides: Cache<TrustOverride>,
+    denials: Mutex<Denials>,
+}
+
+/// Runs the operator until it is told to stop.
+pub async fn run(process: Process, options: Options) -> anyhow::Result<()> {
+    let stop = process.stop.clone();
+    let (client, namespace) = (process.client.clone(), process.namespace.clone());
+    let secrets = Api::<Secret>::namespaced(client.clone(), &namespace);
+    let authority = Authority::generate()?.agree(&secrets).await.context("cannot settle on a certificate authority")?;
+
+    let (notes, noted) = mpsc::channel(NOTE_QUEUE);
+    let Some(operator) = stop.run_until_cancelled(Operator::watch(process, notes)).await else { return Ok(()) };
+    let operator = Arc::new(operator?);
+    let mut checkpoint = Checkpoint::restore(&operator).await.context("cannot restore the access history")?;
+    let peers = Peers::new(operator.clone(), &authority, &options)?;
+    peers.catch_up().await;
+    let habits = habits::keep(&operator);
+    let trust = trust::Trust::watch(operator.clone()).await?;
+    let scheduler = SchedulerWatch::start(&operator, options.scheduler_version).await?;
+
+    let url_host = options.webhook_url.as_ref().and_then(|url| url.host()).map(str::to_owned);
+    let tls = authority.server([names::operator_host(&namespace)].into_iter().chain(url_host).collect())?;
+    let routes =
+        webhook::routes(operator.context.clone(), &authority).or(trust.routes()).unify().or(peers.routes()).unify();
+    let server = tokio::spawn(serve::tls(serve::listen(options.listen).await?, tls, routes.boxed(), stop.clone()));
+
+    let mut registration = Registration::new(Registrar {
+        authority: authority.clone(),
+        namespace: namespace.clone(),
+        url: options.webhook_url.map(|url| url.to_string()),
+        exempt_namespaces: operator.context.coverage.exempt().to_vec(),
+        exempt_users: options.exempt_user,
+        exempt_groups: options.exempt_group,
+    });
+    registration.ensure(&operator).await;
+
+    let lease = LeaseManagerBuilder::new(client, names::OPERATOR).with_namespace(&namespace);
+    let lease = lease.with_identity(options.pod_name).with_duration(15).with_grace(8).build().await?;
+    let (mut leading, election) = lease.watch().await;
+    operator.process.ready();
+
+    let address = SocketAddr::new(options.pod_ip, options.listen.port());
+    let lead = while_leading(&mut leading, async || {
+        tokio::join!(
+            advertise(&operator, address, &authority),
+            trust.lead(),
+            checkpoint.keep(&operator),
+            policy_status::keep(&operator, &mut registration, &scheduler),
+        );
+    });
+    let result = tokio::select! {
+        () = stop.cancelled() => Ok(()),
+        _ = async { tokio::join!(lead, habits, peers.share(noted), scheduler.keep(&operator)) } => Ok(()),
+        result = guard(&authority, &secrets) => result,
+    };
+
+    stop.cancel();
+    server.await?;
+    if *leading.borrow() {
+        checkpoint.save(&operator).await;
+    }
+    // With no receiver left, the election gives up the Lease, and another replica leads at once.
+    drop(leading);
+    _ = tokio::time::timeout(Duration::from_secs(3), election).await;
+    result
+}
+
+impl Operator {
+    async fn watch(process: Process, notes: mpsc::Sender<webhook::Note>) -> anyhow::Result<Self> {
+        let client = &process.client;
+        let pods = Cache::watch(Api::<Pod>::all(client.clone()), Config::default(), PodView::from);
+        let overrides = Cache::watch(Api::all(client.clone()), Config::default(), |it: TrustOverride| it);
+        let (coverage, profiles, (), ()) = tokio::join!(
+            Coverage::watch(client, &process.namespace),
+            Profiles::watch(client),
+            pods.synced(),
+            overrides.synced()
+        );
+        let (gate, history) = (Gate::shipped()?, RwLock::default());
+        let context = Context { coverage, pods, profiles, gate, history, scheduler_works: false.into(), notes };
+        Ok(Self { process, context: Arc::new(context), overrides, denials: Mutex::default() })
+    }
+}
+
+/// Runs `work` from each gain of the Lease to its loss.
+async fn while_leading(leading: &mut watch::Receiver<bool>, mut work: impl AsyncFnMut()) {
+    let gauge = metric(IntGauge::new("wardkeep_leader", "Whether this replica leads"));
+    while leading.wait_for(|&leads| leads).await.is_ok() {
+        tracing::info!("leading");
+        gauge.set(1);
+        tokio::select! {
+            () = work() => {}
+            _ = leading.wait_for(|&leads| !leads) => tracing::warn!("lost the lease"),
+        }
+        gauge.set(0);
+    }
+}
+
+/// Tells the agents where to report.
+async fn advertise(Operator { process, .. }: &Operator, address: SocketAddr, authority: &Authority) {
+    let maps = Api::<ConfigMap>::namespaced(process.client.clone(), &process.namespace);
+    let wanted = ConfigMap::from(Leader { address, authority: authority.certificate().into() });
+    let mut ticks = every(Duration::from_secs(10));
+    loop {
+        ticks.tick().await;
+        if maps.get(names::LEADER).await.is_ok_and(|found| found.data == wanted.data) {
+            continue;
+        }
+        if let Err(error) = maps.patch(names::LEADER, &applying(), &Patch::Apply(&wanted)).await {
+            tracing::warn!(%error, "cannot tell the agents who leads");
+        }
+    }
+}
+
+/// Refills the Secret if it is emptied, and fails if another authority takes its place, so that this replica restarts
+/// with the new one.
+async fn guard(authority: &Authority, secrets: &Api<Secret>) -> anyhow::Result<()> {
+    loop {
+        tokio::time::sleep(Duration::from_secs(30)).await;
+        if let Ok(stored) = authority.agree(secrets).await {
+            ensure!(stored == *authority, "the certificate authority was replaced");
+        }
+    }
+}

@@ -1,0 +1,103 @@
+//! Alarms become findings. A finding is held, lapses or is accepted, and stays on record for a week.
+
+use std::cmp::Reverse;
+
+use jiff::Timestamp;
+use k8s_openapi::apimachinery::pkg::apis::meta::v1::Time;
+
+use super::models::Stream;
+use crate::{
+    api::{Finding, TrustOverride},
+    domain::Period,
+    trust::{Assessment, Sample},
+};
+
+/// How many findings a workload keeps.
+pub const KEPT: usize = 10;
+const KEPT_FOR: Period = Period::hours(7 * 24);
+const WINDOWS: usize = 8;
+const EVIDENCE: usize = 5;
+
+/// A finding that this leader saw raised, with what `accept` would train on.
+pub struct Alarm {
+    pub finding: Finding,
+    pub stream: Stream,
+    pub windows: Vec<Sample>,
+}
+
+/// Adds an Untrusted assessment of `pod` to its workload's `alarms`.
+pub fn raise(
+    alarms: &mut Vec<Alarm>,
+    pod: &str,
+    stream: &Stream,
+    assessment: Assessment,
+    hold: Period,
+    now: Timestamp,
+) {
+    let Assessment { score, mut evidence, window, .. } = assessment;
+    evidence.truncate(EVIDENCE);
+    let new = Finding {
+        pod: pod.into(),
+        container: stream.container.clone(),
+        first_seen: Time(now),
+        held_until: Time(hold.after(now)),
+        score,
+        evidence,
+        accepted_by: None,
+    };
+    let Some(alarm) = alarms.iter_mut().find(|alarm| continues(&alarm.finding, &new)) else {
+        alarms.insert(0, Alarm { finding: new, stream: stream.clone(), windows: Vec::from_iter(window) });
+        return alarms.truncate(KEPT);
+    };
+    // An alarm that goes on is extended in steps of a tenth of the hold, so that status is not rewritten each second.
+    if new.held_until.0.duration_since(alarm.finding.held_until.0).unsigned_abs() * 10 >= hold.duration() {
+        alarm.finding = joined(&alarm.finding, &new);
+    }
+    alarm.windows.extend(window);
+    if alarm.windows.len() > WINDOWS {
+        // The onset stays, and the rest follow what happens now.
+        alarm.windows.remove(1);
+    }
+}
+
+/// Whether `later` is the same episode as `earlier`.
+fn continues(earlier: &Finding, later: &Finding) -> bool {
+    (&earlier.pod, &earlier.container) == (&later.pod, &later.container) && earlier.stands(later.first_seen.0)
+}
+
+fn joined(earlier: &Finding, later: &Finding) -> Finding {
+    let worse = if later.score < earlier.score { later } else { earlier };
+    let held_until = earlier.held_until.clone().max(later.held_until.clone());
+    Finding { first_seen: earlier.first_seen.clone(), held_until, ..worse.clone() }
+}
+
+/// Whether a finding is still on record.
+pub fn is_kept(finding: &Finding, now: Timestamp) -> bool {
+    now < KEPT_FOR.after(finding.held_until.0)
+}
+
+/// The record of a workload, given what its status holds, what this leader saw, and the rulings on it.
+pub fn record<'a>(
+    known: impl Iterator<Item = &'a Finding>,
+    rulings: &[&TrustOverride],
+    now: Timestamp,
+) -> Vec<Finding> {
+    let mut known: Vec<_> = known.filter(|finding| is_kept(finding, now)).cloned().collect();
+    known.sort_by_key(|finding| finding.first_seen.0);
+    let mut record: Vec<Finding> = Vec::new();
+    for mut finding in known {
+        let ruling = rulings.iter().find(|ruling| finding.first_seen.0 < ruling.covers_until());
+        finding.accepted_by =
+            finding.accepted_by.or_else(|| ruling.map(|it| it.spec.author.clone().unwrap_or_default()));
+        let same = |kept: &Finding| {
+            (&kept.pod, &kept.container, &kept.first_seen) == (&finding.pod, &finding.container, &finding.first_seen)
+        };
+        match record.iter_mut().find(|kept| same(kept) || continues(kept, &finding)) {
+            Some(kept) => *kept = Finding { accepted_by: kept.accepted_by.clone(), ..joined(kept, &finding) },
+            None => record.push(finding),
+        }
+    }
+    record.sort_by_cached_key(|it| (!it.stands(now), Reverse(it.first_seen.0), it.pod.clone(), it.container.clone()));
+    record.truncate(KEPT);
+    record
+}

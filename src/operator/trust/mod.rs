@@ -1,0 +1,99 @@
+//! Trust in the cluster. Agents report to the leader's [`Ledger`]; each pass turns it into profiles and annotations.
+
+mod findings;
+mod intake;
+mod ledger;
+mod models;
+mod plan;
+mod profile;
+mod trainer;
+mod workloads;
+mod write;
+
+use std::sync::{Arc, LazyLock};
+
+use jiff::Timestamp;
+use ledger::Ledger;
+use models::Models;
+use parking_lot::Mutex;
+use plan::Snapshot;
+use prometheus::{IntGaugeVec, Opts};
+use trainer::Trainer;
+use workloads::Workloads;
+use write::Writer;
+
+use super::{Operator, PASS};
+use crate::{
+    api::whole_seconds,
+    cluster::{every, metric, serve},
+    domain::TrustState,
+};
+
+static PROFILES: LazyLock<IntGaugeVec> = LazyLock::new(|| {
+    metric(IntGaugeVec::new(Opts::new("wardkeep_trust_profiles", "TrustProfiles by state, on the leader"), &["state"]))
+});
+
+pub struct Trust {
+    operator: Arc<Operator>,
+    workloads: Workloads,
+    models: Models,
+    trainer: Trainer,
+    /// Present while this replica leads, from its first pass on.
+    ledger: Mutex<Option<Ledger>>,
+}
+
+impl Trust {
+    pub async fn watch(operator: Arc<Operator>) -> anyhow::Result<Arc<Self>> {
+        let (workloads, models) =
+            tokio::join!(Workloads::watch(&operator.process.client), Models::watch(&operator.process));
+        Ok(Arc::new(Self { operator, workloads, models, trainer: Trainer::new()?, ledger: Mutex::default() }))
+    }
+
+    pub fn routes(self: &Arc<Self>) -> serve::Routes {
+        intake::routes(self.clone())
+    }
+
+    /// The leader's work. Dropping the future ends the term.
+    pub async fn lead(&self) {
+        let _term = Term(self);
+        tokio::join!(self.reconcile(), self.trainer.keep(self));
+    }
+
+    async fn reconcile(&self) {
+        let (mut ticks, mut writer) = (every(PASS), Writer::new(&self.operator.process));
+        loop {
+            ticks.tick().await;
+            let (snapshot, now) = (self.snapshot(), whole_seconds(Timestamp::now()));
+            for state in TrustState::ALL {
+                let statuses = snapshot.profiles.iter().filter_map(|profile| profile.status.as_ref());
+                PROFILES
+                    .with_label_values(&[state.to_string()])
+                    .set(statuses.filter(|it| it.state == state).count() as i64);
+            }
+            let writes = plan::plan(&snapshot, self.ledger.lock().get_or_insert_with(|| Ledger::new(now)), now);
+            writer.send(writes, &self.models).await;
+        }
+    }
+
+    fn snapshot(&self) -> Snapshot {
+        let context = &self.operator.context;
+        Snapshot {
+            policies: context.coverage.covered().into_iter().collect(),
+            pods: context.pods.all(),
+            workloads: self.workloads.all(),
+            profiles: context.profiles.all(),
+            models: self.models.all(),
+            rulings: self.operator.overrides.all(),
+        }
+    }
+}
+
+/// When it is dropped, agents are sent on to the next leader.
+struct Term<'a>(&'a Trust);
+
+impl Drop for Term<'_> {
+    fn drop(&mut self) {
+        *self.0.ledger.lock() = None;
+        PROFILES.reset();
+    }
+}

@@ -1,0 +1,110 @@
+//! From what is known of a workload's containers to its profile's status and its pods' standings.
+
+use std::collections::BTreeMap;
+
+use jiff::Timestamp;
+
+use super::ledger::{Ledger, Sight, Target};
+use crate::{
+    api::{Conditions, ContainerStatus, Finding, TrustProfile, TrustProfileStatus},
+    cluster::{PodView, command},
+    domain::{Standing, TrustState},
+    trust::MIN_EVENTS,
+};
+
+/// How one pod stands; `None` while its first reports are awaited.
+pub fn pod_standing(pod: &PodView, findings: &[Finding], ledger: &Ledger, now: Timestamp) -> Option<Standing> {
+    let blamed = findings.iter().filter(|finding| finding.blames(&pod.name, pod.created, now));
+    untrusted(blamed).or_else(|| seen(&ledger.sights(pod, now).map(|(_, sight)| sight).collect::<Vec<_>>()))
+}
+
+fn untrusted<'a>(findings: impl Iterator<Item = &'a Finding>) -> Option<Standing> {
+    findings
+        .map(|finding| finding.score)
+        .min()
+        .map(|score| Standing { state: TrustState::Untrusted, score: Some(score) })
+}
+
+fn seen(sights: &[Sight]) -> Option<Standing> {
+    let standing = |sight: &Sight| match *sight {
+        Sight::Lost => Some(Standing::unscored(TrustState::Unknown)),
+        Sight::Learning => Some(Standing::unscored(TrustState::Learning)),
+        Sight::Scored(standing) => Some(standing),
+        // A silent sidecar does not keep a learned pod in Learning.
+        Sight::Awaited | Sight::Quiet => None,
+    };
+    let quiet = sights.contains(&Sight::Quiet).then_some(Standing::unscored(TrustState::Learning));
+    sights.iter().filter_map(standing).reduce(Standing::worst).or(quiet).filter(|_| !sights.contains(&Sight::Awaited))
+}
+
+/// The status that `profile` should have, given its workload's running pods.
+pub fn status(
+    profile: &TrustProfile,
+    pods: &[&PodView],
+    findings: Vec<Finding>,
+    ledger: &Ledger,
+    now: Timestamp,
+) -> TrustProfileStatus {
+    let old = profile.status.as_ref();
+    let shown = old.map(TrustProfileStatus::standing);
+    let sights: Vec<_> = pods.iter().flat_map(|pod| ledger.sights(pod, now)).collect();
+    let of_pods = pods.iter().filter_map(|pod| pod_standing(pod, &findings, ledger, now));
+    let known = of_pods.chain(untrusted(findings.iter().filter(|it| it.stands(now)))).reduce(Standing::worst);
+    let standing = match known {
+        Some(standing) => standing.steadied(shown),
+        None if sights.is_empty() => Standing::unscored(TrustState::Unknown),
+        None => {
+            shown.filter(|it| it.state != TrustState::Untrusted).unwrap_or(Standing::unscored(TrustState::Learning))
+        }
+    };
+
+    let (trusted, why) = match (standing.state, findings.first()) {
+        (TrustState::Untrusted, Some(finding)) => (Some(false), accusation(profile, finding)),
+        (TrustState::Trusted, _) => (Some(true), "it logs as it did while it was learned".into()),
+        (TrustState::Suspect | TrustState::Untrusted, _) => (None, "it logs unusually, short of an alarm".into()),
+        (TrustState::Learning, _) => (None, "its normal logs are being gathered".into()),
+        (TrustState::Unknown, _) if sights.is_empty() => (None, "it has no running pod in a covered namespace".into()),
+        (TrustState::Unknown, _) => (None, unwatched(&sights)),
+    };
+    let generation = profile.metadata.generation;
+    let conditions = Conditions { previous: old.map_or(&[], |it| &it.conditions), generation, now };
+    let streams: BTreeMap<_, _> = sights.iter().map(|&(target, _)| (&target.stream, target)).collect();
+    TrustProfileStatus {
+        observed_generation: generation,
+        state: standing.state,
+        score: standing.score,
+        threshold: streams.values().filter_map(|target| Some(target.model.as_ref()?.threshold)).max(),
+        conditions: vec![conditions.make("Trusted", trusted, &standing.state.to_string(), why)],
+        containers: streams.values().map(|target| container(target, ledger, now)).collect(),
+        findings,
+    }
+}
+
+fn accusation(profile: &TrustProfile, Finding { pod, held_until, .. }: &Finding) -> String {
+    let workload = profile.workload();
+    let subject = format!("{}/{}", workload.kind.to_lowercase(), workload.name);
+    format!(
+        "pod {pod} logged unexpected events (see the findings). This lapses at {}. If it is legitimate, an administrator can run: {}",
+        held_until.0,
+        command(["accept", &subject, "-n", &workload.namespace]),
+    )
+}
+
+fn unwatched(sights: &[(&Target, Sight)]) -> String {
+    let nodes = sights.iter().filter(|(_, sight)| *sight == Sight::Lost).filter_map(|(it, _)| it.pod.node.as_deref());
+    nodes.min().map_or_else(
+        || "its first report is awaited".into(),
+        |node| format!("no agent reports on its pod on node {node}"),
+    )
+}
+
+fn container(Target { stream, model, .. }: &Target, ledger: &Ledger, now: Timestamp) -> ContainerStatus {
+    let model = match (model, ledger.due(stream)) {
+        (Some(card), _) => {
+            format!("a stacked LSTM over {} templates, trained on {} lines", card.templates, card.events)
+        }
+        (None, Some(due)) if now < due => format!("learning until {due}"),
+        (None, _) => format!("learning until it has logged {MIN_EVENTS} lines"),
+    };
+    ContainerStatus { name: stream.container.clone(), image: stream.image.clone(), model }
+}

@@ -1,0 +1,45 @@
+//! The workloads that carry annotations, and that keep their profile while they have no pod. Only metadata is watched.
+
+use std::collections::HashMap;
+
+use futures::future::join_all;
+use kube::{
+    Api, Client, ResourceExt,
+    api::{ApiResource, DynamicObject, GroupVersionKind},
+    core::PartialObjectMeta,
+};
+use kube_runtime::watcher::Config;
+
+use crate::{
+    cluster::{Annotations, Cache},
+    domain::Workload,
+};
+
+const KINDS: [(&str, &str); 5] =
+    [("apps", "Deployment"), ("apps", "StatefulSet"), ("apps", "DaemonSet"), ("batch", "CronJob"), ("batch", "Job")];
+
+/// The API of one of the watched kinds, or else of pods.
+pub fn resource(kind: &str) -> ApiResource {
+    let (group, kind) = KINDS.into_iter().find(|&(_, known)| known == kind).unwrap_or(("", "Pod"));
+    ApiResource::from_gvk(&GroupVersionKind::gvk(group, "v1", kind))
+}
+
+pub struct Workloads([Cache<(Workload, Annotations)>; KINDS.len()]);
+
+impl Workloads {
+    pub async fn watch(client: &Client) -> Self {
+        let caches = KINDS.map(|(_, kind)| {
+            let api = Api::all_with(client.clone(), &resource(kind));
+            Cache::watch(api, Config::default(), move |it: PartialObjectMeta<DynamicObject>| {
+                let (namespace, name) = (it.namespace().unwrap_or_default(), it.name_any());
+                (Workload { namespace, kind: kind.into(), name }, Annotations::on(&it.metadata))
+            })
+        });
+        join_all(caches.iter().map(Cache::synced)).await;
+        Self(caches)
+    }
+
+    pub fn all(&self) -> HashMap<Workload, Annotations> {
+        self.0.iter().flat_map(Cache::all).map(|it| (it.0.clone(), it.1.clone())).collect()
+    }
+}

@@ -1,0 +1,124 @@
+//! Sends a pass's writes, at a bounded rate. What is left over or fails is planned again by a later pass.
+
+use std::{
+    collections::HashMap,
+    time::{Duration, Instant},
+};
+
+use futures::{StreamExt, stream};
+use kube::{
+    Api, Client, Resource, ResourceExt,
+    api::{DeleteParams, DynamicObject, Patch, PatchParams, PostParams, Preconditions},
+};
+use kube_runtime::events::{Event, EventType, Recorder};
+
+use super::{models::Models, plan::Write, workloads};
+use crate::{
+    api::TrustProfile,
+    cluster::{Process, names},
+    domain::{TrustState, Workload},
+};
+
+const PER_PASS: usize = 100;
+const AT_ONCE: usize = 8;
+/// An object that refuses a write is left alone this long, so that it does not crowd out the rest.
+const BACKOFF: Duration = Duration::from_secs(30);
+const TIMEOUT: Duration = Duration::from_secs(10);
+
+pub struct Writer {
+    client: Client,
+    recorder: Recorder,
+    refused: HashMap<Workload, Instant>,
+}
+
+impl Writer {
+    pub fn new(Process { client, .. }: &Process) -> Self {
+        Self {
+            client: client.clone(),
+            recorder: Recorder::new(client.clone(), names::WARDKEEP.into()),
+            refused: HashMap::new(),
+        }
+    }
+
+    pub async fn send(&mut self, mut writes: Vec<Write>, models: &Models) {
+        self.refused.retain(|_, at| at.elapsed() < BACKOFF);
+        writes.retain(|write| !self.refused.contains_key(&object(write)));
+        let sends = writes
+            .iter()
+            .take(PER_PASS)
+            .map(async |write| (write, tokio::time::timeout(TIMEOUT, self.write(write, models)).await));
+        for (write, result) in stream::iter(sends).buffer_unordered(AT_ONCE).collect::<Vec<_>>().await {
+            match result {
+                Ok(Ok(())) => {}
+                // The cache was behind.
+                Ok(Err(kube::Error::Api(status))) if matches!(status.code, 404 | 409) => {}
+                Ok(Err(error)) => {
+                    tracing::warn!(object = %object(write), %error, "a write failed");
+                    if matches!(&error, kube::Error::Api(status) if status.code < 500) {
+                        self.refused.insert(object(write), Instant::now());
+                    }
+                }
+                Err(_) => tracing::warn!(object = %object(write), "a write timed out"),
+            }
+        }
+    }
+
+    async fn write(&self, write: &Write, models: &Models) -> kube::Result<()> {
+        let beside = |it: &TrustProfile| {
+            Api::<TrustProfile>::namespaced(self.client.clone(), &it.namespace().unwrap_or_default())
+        };
+        let post = PostParams { field_manager: Some(names::WARDKEEP.into()), ..PostParams::default() };
+        match write {
+            Write::Create(profile) => beside(profile).create(&post, profile).await.map(drop),
+            Write::Status(profile, before) => {
+                beside(profile).replace_status(&profile.name_any(), &post, profile).await?;
+                self.announce(profile, *before).await
+            }
+            Write::Delete(profile) => {
+                let unchanged = Preconditions { resource_version: profile.resource_version(), uid: None };
+                beside(profile)
+                    .delete(&profile.name_any(), &DeleteParams::default().preconditions(unchanged))
+                    .await
+                    .map(drop)
+            }
+            Write::Annotate(Workload { namespace, kind, name }, annotations) => {
+                let api =
+                    Api::<DynamicObject>::namespaced_with(self.client.clone(), namespace, &workloads::resource(kind));
+                let params = PatchParams { field_manager: post.field_manager, ..PatchParams::default() };
+                api.patch_metadata(name, &params, &Patch::Merge(annotations.patch())).await.map(drop)
+            }
+            Write::Forget(stream) => models.delete(stream).await,
+        }
+    }
+
+    /// Logs a change of state, and makes an Event of an alarm's start or end.
+    async fn announce(&self, profile: &TrustProfile, before: Option<TrustState>) -> kube::Result<()> {
+        let Some(status) = profile.status.as_ref().filter(|status| Some(status.state) != before) else { return Ok(()) };
+        let why = status.conditions.first().map(|condition| condition.message.clone());
+        let score = status.score.map(|score| score.get());
+        tracing::info!(workload = %profile.workload(), state = %status.state, score, why, "trust changed");
+        let type_ = match (before, status.state) {
+            (_, TrustState::Untrusted) => EventType::Warning,
+            (Some(TrustState::Untrusted), _) => EventType::Normal,
+            _ => return Ok(()),
+        };
+        let event =
+            Event { type_, reason: status.state.to_string(), note: why, action: "Assess".into(), secondary: None };
+        if let Err(error) = self.recorder.publish(&event, &profile.object_ref(&())).await {
+            tracing::warn!(%error, "cannot publish an Event");
+        }
+        Ok(())
+    }
+}
+
+/// What a write touches.
+fn object(write: &Write) -> Workload {
+    let (kind, about) = match write {
+        Write::Annotate(target, _) => return target.clone(),
+        Write::Create(profile) | Write::Status(profile, _) | Write::Delete(profile) => {
+            ("TrustProfile", profile.workload())
+        }
+        Write::Forget(stream) => ("Model", stream.workload.clone()),
+    };
+    Workload { kind: kind.into(), name: TrustProfile::name_for(&about), namespace: about.namespace }
+}

@@ -1,0 +1,110 @@
+//! The admission webhooks. Every replica answers them from memory, with no call to the API server.
+
+mod access;
+mod message;
+pub mod registration;
+mod review;
+mod steer;
+
+use std::sync::{Arc, LazyLock, atomic::AtomicBool};
+
+pub use access::Note;
+use bytes::Bytes;
+use http::StatusCode;
+use kube::core::admission::AdmissionResponse;
+use parking_lot::RwLock;
+use prometheus::{HistogramOpts, HistogramVec};
+use review::Review;
+use serde_json::json;
+use tokio::sync::mpsc;
+use warp::{Filter, Reply, reply::Response};
+
+use crate::{
+    cluster::{Authority, Cache, Coverage, PodView, Profiles, metric, serve},
+    engine::{Gate, History},
+};
+
+static DURATION: LazyLock<HistogramVec> = LazyLock::new(|| {
+    let options = HistogramOpts::new("wardkeep_admission_duration_seconds", "Time to answer an admission review");
+    metric(HistogramVec::new(options.buckets(vec![1e-4, 3e-4, 1e-3, 3e-3, 0.01, 0.03, 0.1, 1.0]), &["webhook"]))
+});
+
+/// What the webhooks decide from.
+pub struct Context {
+    /// Policies and namespaces.
+    pub coverage: Coverage,
+    /// Every pod.
+    pub pods: Cache<PodView>,
+    /// Every TrustProfile.
+    pub profiles: Profiles,
+    /// The decision function.
+    pub gate: Gate,
+    /// What every identity has done.
+    pub history: RwLock<History>,
+    /// Whether the second scheduler can be handed pods.
+    pub scheduler_works: AtomicBool,
+    /// Takes what the rest of the operator, and the other replicas, should hear of.
+    pub notes: mpsc::Sender<Note>,
+}
+
+/// One of the webhooks.
+#[derive(Clone, Copy, Debug, PartialEq)]
+enum Hook {
+    /// Judges access, refuses it in Enforce, and remembers it. It fails open.
+    Gate,
+    /// Judges again in Enforce, remembers nothing, and fails closed.
+    ///
+    /// A managed API server cannot authenticate to a webhook, so a secret path is all that keeps a pod from feeding
+    /// history. The API server shows a failed webhook's URL to the caller, unless that webhook fails open.
+    Backstop,
+    /// Hands pods to the second scheduler.
+    Steer,
+    /// Writes the author into a TrustOverride.
+    Stamp,
+}
+
+impl Hook {
+    const ALL: [Self; 4] = [Self::Gate, Self::Backstop, Self::Steer, Self::Stamp];
+
+    fn name(self) -> &'static str {
+        match self {
+            Self::Gate => "gate",
+            Self::Backstop => "backstop",
+            Self::Steer => "steer",
+            Self::Stamp => "stamp",
+        }
+    }
+
+    fn answer(self, context: &Context, body: &[u8]) -> Response {
+        let _timer = DURATION.with_label_values(&[self.name()]).start_timer();
+        let review = match Review::parse(body) {
+            Ok(review) => review,
+            // The parser's own message may quote the body.
+            Err(error) => {
+                let why = format!("not an AdmissionReview (line {}, column {})", error.line(), error.column());
+                return serve::failure(StatusCode::BAD_REQUEST, why);
+            }
+        };
+        let response = match self {
+            Self::Gate | Self::Backstop => access::admit(context, &review, self),
+            Self::Steer => steer::admit(context, &review),
+            Self::Stamp => stamp(&review),
+        };
+        warp::reply::json(&response.into_review()).into_response()
+    }
+}
+
+fn stamp(review: &Review) -> AdmissionResponse {
+    review.set("/spec/author", json!(review.agent().name))
+}
+
+/// The routes of all webhooks.
+pub fn routes(context: Arc<Context>, authority: &Authority) -> serve::Routes {
+    let hooks = Arc::new(Hook::ALL.map(|hook| (hook, authority.token(hook.name()))));
+    let hook = move |name: String, offered: String| {
+        let found = hooks.iter().find(|(hook, token)| hook.name() == name && token.admits(&offered));
+        std::future::ready(found.map(|&(hook, _)| hook).ok_or_else(warp::reject::not_found))
+    };
+    let answer = move |hook: Hook, body: Bytes| hook.answer(&context, &body);
+    warp::path!("admit" / String / String).and_then(hook).and(serve::body()).map(answer).boxed()
+}
