@@ -1,0 +1,119 @@
+{{/* Names are fixed: the binary knows them, and a cluster has one Wardkeep. */}}
+
+{{- define "wardkeep.labels" -}}
+app.kubernetes.io/name: wardkeep
+app.kubernetes.io/instance: {{ .Release.Name | quote }}
+app.kubernetes.io/version: {{ .Chart.AppVersion | quote }}
+{{- end }}
+
+{{/* Takes (list $ NAME): the metadata of an object in Wardkeep's namespace. */}}
+{{- define "wardkeep.metadata" -}}
+{{ include "wardkeep.clusterMetadata" . }}
+  namespace: {{ (first .).Release.Namespace | quote }}
+{{- end }}
+
+{{/* Takes (list $ NAME): the metadata of a cluster-scoped object. */}}
+{{- define "wardkeep.clusterMetadata" -}}
+metadata:
+  name: {{ last . }}
+  labels: {{- include "wardkeep.labels" (first .) | nindent 4 }}
+{{- end }}
+
+{{/* Takes a component's name. */}}
+{{- define "wardkeep.selector" -}}
+app.kubernetes.io/name: wardkeep
+app.kubernetes.io/component: {{ . }}
+{{- end }}
+
+{{/* Takes (list $ COMPONENT): a pod template's labels and annotations. */}}
+{{- define "wardkeep.podMetadata" -}}
+labels:
+  {{- include "wardkeep.labels" (first .) | nindent 2 }}
+  app.kubernetes.io/component: {{ last . }}
+annotations:
+  prometheus.io/scrape: "true"
+  prometheus.io/port: "9090"
+{{- end }}
+
+{{/* Takes (list $ COMPONENT): what every pod spec has. Ends inside securityContext, so that one can add to it. */}}
+{{- define "wardkeep.pod" -}}
+{{- $values := get (first .).Values (last .) -}}
+serviceAccountName: wardkeep-{{ last . }}
+enableServiceLinks: false
+nodeSelector: {{ toJson $values.nodeSelector }}
+tolerations: {{ toJson $values.tolerations }}
+imagePullSecrets: {{ toJson (first .).Values.imagePullSecrets }}
+securityContext:
+  runAsNonRoot: true
+  runAsUser: 65532
+  runAsGroup: 65532
+  seccompProfile: {type: RuntimeDefault}
+{{- end }}
+
+{{/* Takes a component's name. */}}
+{{- define "wardkeep.spread" -}}
+affinity:
+  podAntiAffinity:
+    preferredDuringSchedulingIgnoredDuringExecution:
+      - weight: 100
+        podAffinityTerm:
+          topologyKey: kubernetes.io/hostname
+          labelSelector:
+            matchLabels: {{- include "wardkeep.selector" . | nindent 14 }}
+{{- end }}
+
+{{- define "wardkeep.confined" -}}
+securityContext:
+  readOnlyRootFilesystem: true
+  allowPrivilegeEscalation: false
+  capabilities: {drop: [ALL]}
+{{- end }}
+
+{{/* What every container of the Wardkeep image has. Ends inside ports, so that one can add to them. */}}
+{{- define "wardkeep.container" -}}
+image: {{ printf "%s:%s" .Values.image.repository (.Values.image.tag | default .Chart.AppVersion | toString) | quote }}
+imagePullPolicy: {{ .Values.image.pullPolicy }}
+{{ include "wardkeep.confined" . }}
+terminationMessagePolicy: FallbackToLogsOnError
+livenessProbe:
+  httpGet: {path: /healthz, port: metrics}
+  timeoutSeconds: 5
+readinessProbe:
+  httpGet: {path: /readyz, port: metrics}
+  periodSeconds: 2
+  timeoutSeconds: 5
+env:
+  - {name: RUST_LOG, value: {{ .Values.logLevel | quote }}}
+  - {name: POD_NAME, valueFrom: {fieldRef: {fieldPath: metadata.name}}}
+  - {name: POD_IP, valueFrom: {fieldRef: {fieldPath: status.podIP}}}
+ports:
+  - {name: metrics, containerPort: 9090}
+{{- end }}
+
+{{/* Takes (list $ NAME ROLE_KIND ROLE COMPONENT): grants a role to a component's ServiceAccount. */}}
+{{- define "wardkeep.binding" -}}
+{{- $kind := index . 2 -}}
+apiVersion: rbac.authorization.k8s.io/v1
+kind: {{ $kind }}Binding
+{{ include (eq $kind "Role" | ternary "wardkeep.metadata" "wardkeep.clusterMetadata") (slice . 0 2) }}
+roleRef: {apiGroup: rbac.authorization.k8s.io, kind: {{ $kind }}, name: {{ index . 3 | quote }}}
+subjects:
+  - {kind: ServiceAccount, name: wardkeep-{{ last . }}, namespace: {{ (first .).Release.Namespace | quote }}}
+{{- end }}
+
+{{/* Takes (list $ COMPONENT). */}}
+{{- define "wardkeep.disruptionBudget" -}}
+apiVersion: policy/v1
+kind: PodDisruptionBudget
+{{ include "wardkeep.metadata" (list (first .) (printf "wardkeep-%s" (last .))) }}
+spec:
+  maxUnavailable: 1
+  unhealthyPodEvictionPolicy: AlwaysAllow
+  selector:
+    matchLabels: {{- include "wardkeep.selector" (last .) | nindent 6 }}
+{{- end }}
+
+{{/* Managed clusters add to the version, as in v1.34.1-eks-113cf36; the upstream image has no such tag. */}}
+{{- define "wardkeep.schedulerVersion" -}}
+{{ .Values.scheduler.image.tag | default (regexFind "^v[0-9]+\\.[0-9]+\\.[0-9]+" .Capabilities.KubeVersion.Version) }}
+{{- end }}

@@ -1,0 +1,45 @@
+apiVersion: apps/v1
+kind: Deployment
+{{ include "wardkeep.metadata" (list . "wardkeep-operator") }}
+spec:
+  replicas: {{ .Values.operator.replicas }}
+  strategy:
+    rollingUpdate: {maxUnavailable: 0, maxSurge: 1}
+  selector:
+    matchLabels: {{- include "wardkeep.selector" "operator" | nindent 6 }}
+  template:
+    metadata: {{- include "wardkeep.podMetadata" (list . "operator") | nindent 6 }}
+    spec:
+      {{- include "wardkeep.pod" (list . "operator") | nindent 6 }}
+      {{- include "wardkeep.spread" "operator" | nindent 6 }}
+      containers:
+        - name: operator
+          {{- include "wardkeep.container" . | nindent 10 }}
+            - {name: https, containerPort: {{ .Values.operator.port }}}
+          args:
+            - operator
+            - --namespace={{ .Release.Namespace }}
+            - --listen=0.0.0.0:{{ .Values.operator.port }}
+            - --pod-name=$(POD_NAME)
+            - --pod-ip=$(POD_IP)
+            - --scheduler-version={{ include "wardkeep.schedulerVersion" . }}
+            {{- range .Values.exempt.users }}
+            - {{ printf "--exempt-user=%s" . | quote }}
+            {{- end }}
+            {{- range .Values.exempt.groups }}
+            - {{ printf "--exempt-group=%s" . | quote }}
+            {{- end }}
+          resources: {{ toJson .Values.operator.resources }}
+          lifecycle:
+            # Goes on answering until the API server has stopped calling.
+            preStop: {sleep: {seconds: 5}}
+---
+apiVersion: v1
+kind: Service
+{{ include "wardkeep.metadata" (list . "wardkeep-operator") }}
+spec:
+  selector: {{- include "wardkeep.selector" "operator" | nindent 4 }}
+  ports:
+    - {name: https, port: 443, targetPort: https}
+---
+{{ include "wardkeep.disruptionBudget" (list . "operator") }}

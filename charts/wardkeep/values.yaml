@@ -1,0 +1,59 @@
+image:
+  # Where you pushed the image that `make image` builds. The default suits an image loaded straight onto the nodes.
+  repository: localhost/wardkeep
+  # By default, the chart's appVersion.
+  tag: ""
+  pullPolicy: IfNotPresent
+imagePullSecrets: []
+
+# A tracing filter, such as `debug` or `info,wardkeep=debug`.
+logLevel: info
+
+defaultPolicy:
+  # The RiskPolicy `default`: every non-system namespace, in Audit, below any policy of yours.
+  enabled: true
+
+# Identities whose access is never judged, and never blocked while Wardkeep is down.
+# Nodes and Kubernetes' own controllers are always exempt.
+exempt:
+  # Controllers that make pods from a template that was already judged, such as
+  # system:serviceaccount:argo-rollouts:argo-rollouts.
+  users: []
+  # For breaking glass.
+  groups: [wardkeep:break-glass]
+
+operator:
+  replicas: 2
+  # On a private GKE cluster, the control plane reaches this port only through a firewall rule.
+  port: 8443
+  resources:
+    requests: {cpu: 50m, memory: 128Mi}
+    limits: {memory: 1Gi}
+  nodeSelector: {kubernetes.io/os: linux}
+  tolerations: []
+
+agent:
+  # The kubelet's podLogsDir.
+  logDir: /var/log/pods
+  resources:
+    requests: {cpu: 20m, memory: 64Mi}
+    limits: {memory: 512Mi}
+  nodeSelector: {kubernetes.io/os: linux}
+  # Pods on a node without an agent are Unknown.
+  tolerations: [{operator: Exists}]
+
+scheduler:
+  replicas: 2
+  image:
+    repository: registry.k8s.io/kube-scheduler
+    # By default, the cluster's version. It may be one minor version older than the API server, and never newer.
+    tag: ""
+  # On the pod's loopback.
+  extenderPort: 8888
+  resources:
+    requests: {cpu: 50m, memory: 128Mi}
+  extenderResources:
+    requests: {cpu: 20m, memory: 64Mi}
+    limits: {memory: 1Gi}
+  nodeSelector: {kubernetes.io/os: linux}
+  tolerations: []
