@@ -1,0 +1,108 @@
+//! The admission door.
+
+use serde_json::{Value, json};
+use wardkeep::cluster::Link;
+
+use crate::harness::*;
+
+fn baited(mode: &str) -> Value {
+    json!({"mode": mode, "access": {"dataClasses": [{"name": "bait", "resource": "secrets", "names": ["bait-*"], "sensitivity": "Decoy"}]}})
+}
+
+#[test]
+fn every_path_is_judged_and_the_mode_decides_what_the_caller_notices() {
+    let cluster = Cluster::start();
+    let operator = cluster.operator(1, 1);
+    cluster.namespace("shop");
+    let (create, held) = (format!("create {}", by("eve")), workload("Pod", "holder", mounting("bait-key")));
+
+    cluster.govern("shop", baited("Audit"));
+    assert_eq!(cluster.send(&create, &held).unwrap(), "pod/holder created");
+    cluster.await_value("riskpolicy/shop", ".status.access.denials[*].identity", "eve");
+    assert!(
+        cluster.get("riskpolicy/shop", ".status.access.denials[0].message").contains("would in Enforce be refused")
+    );
+
+    cluster.govern("shop", baited("Warn"));
+    assert!(
+        cluster.send(&create, &pod(mounting("bait-key"))).unwrap().contains("Warning: eve would in Enforce be refused")
+    );
+
+    cluster.govern("shop", baited("Enforce"));
+    for way in ways_to_reach("bait-key") {
+        assert_refused(cluster.send(&create, &way), "Secret shop/bait-key is a decoy");
+    }
+    cluster.send(&create, &workload("Deployment", "web", json!({}))).unwrap();
+    let mount = json!({"spec": {"template": {"spec": mounting("bait-key")}}});
+    assert_refused(cluster.kubectl(&format!("patch deployment web -p '{mount}' {}", by("eve"))), "is a decoy");
+    assert_refused(cluster.kubectl(&format!("set image pod/holder main=other {}", by("eve"))), "is a decoy");
+    assert_refused(cluster.kubectl("debug holder -n shop --image app --profile general"), "is a decoy");
+    for door in ["exec?command=id&stdout=true", "attach?stdout=true", "portforward"] {
+        assert_refused(
+            cluster.kubectl(&format!("get --raw /api/v1/namespaces/shop/pods/holder/{door} {}", by("eve"))),
+            "is a decoy",
+        );
+    }
+
+    cluster.kubectl(&format!("label pod holder checked=yes {}", by("eve"))).unwrap();
+    cluster.send(&format!("{create} --as-group wardkeep:break-glass"), &pod(mounting("bait-key"))).unwrap();
+    cluster.send("create -n default", &pod(mounting("bait-key"))).unwrap();
+
+    let decisions = || operator.metric("wardkeep_access_decisions_total");
+    let before = decisions();
+    assert_refused(cluster.send(&format!("{create} --dry-run=server"), &pod(mounting("bait-key"))), "is a decoy");
+    assert_eq!(decisions(), before, "a dry run is not remembered");
+    assert_refused(cluster.send(&create, &pod(mounting("bait-key"))), "is a decoy");
+    assert_eq!(decisions(), before + 1.0, "a request counts once");
+}
+
+#[test]
+fn the_command_in_a_denial_lifts_it() {
+    let cluster = Cluster::start();
+    let _operator = cluster.operator(1, 1);
+    cluster.namespace("shop");
+    learn_habit(&cluster, "alice");
+    let (secret, refusal) = sweep(&cluster, "alice");
+    assert!(refusal.contains("boosted-tree classifier"), "{refusal}");
+
+    cluster.run(WARDKEEP, refusal.split_once("can run: wardkeep ").unwrap().1, "").unwrap();
+    let retry = format!("create --dry-run=server {}", by("alice"));
+    eventually("the accepted Secret passes", || cluster.send(&retry, &pod(mounting(&secret))).is_ok());
+
+    let forged = json!({"action": "Accept", "identity": "alice", "author": "someone else"});
+    cluster.send("create --as carol --as-group system:masters", &resource("TrustOverride", "forged", forged)).unwrap();
+    assert_eq!(cluster.get("trustoverride/forged", ".spec.author"), "carol");
+    assert_refused(
+        cluster.run(WARDKEEP, "accept deploy/absent -n shop", ""),
+        "deployment/absent has no TrustProfile in namespace shop",
+    );
+}
+
+#[test]
+fn only_the_api_server_and_wardkeeps_own_pods_are_listened_to() {
+    let cluster = Cluster::start();
+    let _operator = cluster.operator(1, 1);
+    let link = Link::new(HOME, &cluster.leader_field(r"ca\.crt")).unwrap();
+    let runtime = tokio::runtime::Runtime::new().unwrap();
+    let post = |path: &str, token: &str| {
+        let answer = runtime.block_on(link.post(
+            cluster.leader_field("address").parse().unwrap(),
+            &path[1..],
+            token,
+            &json!([]),
+        ));
+        answer.map(|body| format!("{body:?}")).map_err(|error| format!("{error:#}"))
+    };
+
+    let url = cluster.get("validatingwebhookconfiguration/wardkeep", ".webhooks[0].clientConfig.url");
+    assert_refused(post(&url[url.find("/admit").unwrap()..], "none"), "not an AdmissionReview");
+    assert_refused(post("/admit/gate/guess", "none"), "404 Not Found");
+    assert_refused(post("/peer/history", "guess"), "404 Not Found");
+
+    cluster.namespace("shop");
+    let tenant = cluster.kubectl("create token default -n shop --audience wardkeep").unwrap();
+    let unbound = cluster.kubectl(&format!("create token wardkeep-agent -n {HOME} --audience wardkeep")).unwrap();
+    for token in ["guess", &tenant, &unbound] {
+        assert_refused(post("/agent/sync", token), "401 Unauthorized");
+    }
+}

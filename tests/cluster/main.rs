@@ -1,0 +1,9 @@
+//! Wardkeep's processes against a real API server, controller manager and Helm, under the chart's own RBAC.
+//!
+//! Each test starts its own control plane, with the tools that `make test` puts on the path.
+
+mod api;
+mod gate;
+mod harness;
+mod outage;
+mod trust;
