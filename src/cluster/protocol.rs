@@ -5,8 +5,10 @@ use std::net::SocketAddr;
 use anyhow::Context;
 use jiff::Timestamp;
 use k8s_openapi::api::core::v1::ConfigMap;
+use kube::api::ObjectMeta;
 use serde::{Deserialize, Serialize};
 
+use super::names;
 use crate::trust::{Assessment, Sample};
 
 /// Takes a list of [`Report`] and gives the node's list of [`Assignment`].
@@ -25,6 +27,7 @@ pub struct Leader {
 impl From<Leader> for ConfigMap {
     fn from(Leader { address, authority }: Leader) -> Self {
         Self {
+            metadata: ObjectMeta { name: Some(names::LEADER.into()), ..ObjectMeta::default() },
             data: Some([("address".into(), address.to_string()), ("ca.crt".into(), authority)].into()),
             ..Self::default()
         }

@@ -45,6 +45,7 @@ impl Store {
     pub async fn put(&self, id: &str, blob: Vec<u8>, annotations: Labels) -> kube::Result<()> {
         let map = ConfigMap {
             metadata: ObjectMeta {
+                name: Some(self.name(id)),
                 labels: Some([(KIND_LABEL.into(), self.kind.into())].into()),
                 annotations: Some(annotations),
                 ..ObjectMeta::default()

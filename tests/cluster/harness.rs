@@ -17,7 +17,7 @@ use tempfile::TempDir;
 pub const HOME: &str = "wardkeep-system";
 pub const WARDKEEP: &str = env!("CARGO_BIN_EXE_wardkeep");
 /// Only a failing test waits this long.
-const PATIENCE: Duration = Duration::from_secs(120);
+const PATIENCE: Duration = Duration::from_secs(90);
 
 /// Everything that a command printed, as `Ok` if it succeeded.
 pub type Outcome = Result<String, String>;
