@@ -117,15 +117,16 @@ step_secrets() {
   eventually 60 "The policy's learning period is over" holds '.status.access.learningUntil | fromdate < now - 1' riskpolicy prod
   check "RBAC lets ci-bot have every Secret in the shop" kubectl --as ci-bot auth can-i get secrets -n shop
   say "Someone has stolen ci-bot's credentials, and mounts one Secret after another."
+  prompt kubectl --as ci-bot create -f SECRET.yaml
   for secret in "${secrets[@]:2}"; do
-    prompt kubectl --as ci-bot create -f "$secret.yaml"
-    refusal=$(mount_as ci-bot "$secret" 2>&1) && ((++admitted))
-    fold -s -w 110 <<<"$refusal" | quote
-    contains "$refusal" created || break
+    refusal=$(mount_as ci-bot "$secret" 2>&1) || break
+    printf '%-14s%s\n' "$secret" "$refusal" | quote
+    ((++admitted))
   done
+  printf '%-14s%s\n' "$secret" "$refusal" | fold -s -w 110 | quote
   check "The validating webhook stops the sweep, after $admitted of 10 Secrets" contains "$refusal" 'denied the request'
   check "The boosted-tree classifier made the decision" contains "$refusal" 'boosted-tree classifier'
-  check "The denial gives its reasons" grep -qiE 'never|new|first' <<<"$refusal"
+  check "The denial gives its reasons" grep -E "[0-9]+ unfamiliar objects.*no habit of using Secret shop/$secret" <<<"$refusal"
   check "It gives the command that lifts it" contains "$refusal" 'wardkeep accept'
   check "ci-bot's habitual request still passes" mount_as ci-bot orders-db
   check "So does alice's" mount_as alice mailer
