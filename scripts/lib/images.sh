@@ -5,8 +5,9 @@
 copy_program() {
   local library
   install -D "$1" "$2$3"
-  # ldd fails on a static program, which needs nothing more.
-  for library in $(ldd "$1" 2>/dev/null | grep -oP '/\S+(?= \(0x)'); do
+  # Go programs can need the loader and no library, and then ldd lists nothing.
+  for library in $(LC_ALL=C readelf --program-headers "$1" 2>/dev/null | grep -oP 'interpreter: \K[^]]+') \
+    $(ldd "$1" 2>/dev/null | grep -oP '=> \K/\S+'); do
     case $(realpath "$library") in
       # conda-forge's files look for libraries in ../lib.
       "$(realpath "$tools")"/*) install -D "$library" "$2/usr/local/lib/${library##*/}" ;;

@@ -13,7 +13,15 @@ chapter() { printf '\n%s%s%s %s(%d:%02d)%s\n' "$bold" "$*" "$plain" "$dim" $((SE
 
 say() { echo && fold -s -w 100 <<<"$*" | sed 's/ $//; s/^/  /'; }
 
-prompt() { printf '\n  %s$ %s%s\n' "$cyan" "$*" "$plain"; }
+# Prints a command so that it could be typed.
+prompt() {
+  local word line=''
+  for word; do
+    [[ $word != *[\ \"{]* ]] || word="'$word'"
+    line+=" $word"
+  done
+  printf '\n  %s$%s%s\n' "$cyan" "$line" "$plain"
+}
 
 quote() { sed "s/^./    $dim&/; s/\$/$plain/"; }
 

@@ -8,7 +8,7 @@ webhooks=validatingwebhookconfigurations,mutatingwebhookconfigurations
 step_install() {
   chapter "1. Install"
   ln -s "$repo/charts" charts
-  show helm install wardkeep charts/wardkeep -n $system --create-namespace --wait --timeout 3m "${chart_values[@]}"
+  show helm install wardkeep charts/wardkeep -n $system --create-namespace --wait --timeout 2m "${chart_values[@]}"
   show kubectl get pods -n $system
   check "The operator and the second scheduler are ready" \
     holds 'each(2; .status.readyReplicas == .spec.replicas)' -n $system deployments wardkeep-{operator,scheduler}
