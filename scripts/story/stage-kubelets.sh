@@ -2,6 +2,8 @@
 # The stage with three real kubelets, where the chart runs with its default values from the image.
 
 source "$repo/scripts/lib/images.sh"
+# An unsuitable host is told so before the build, not after.
+"$repo/scripts/cluster" check
 
 state=$cache/cluster chart_values=() cluster=''
 

@@ -133,20 +133,27 @@ step_secrets() {
   end_tasks
 }
 
+# tenancy SELECTOR: for each node, how many of each tenant's selected pods it holds.
+tenancy() {
+  kubectl get pods -A -l "$1" -o json | jq '[.items | group_by(.spec.nodeName)[] |
+    {node: .[0].spec.nodeName, shop: map(select(.metadata.namespace == "shop")) | length,
+      bank: map(select(.metadata.namespace == "bank")) | length}]'
+}
+
+count_pairs() { jq 'map(.shop * .bank) | add'; }
+
 # place_workers SCHEDULER: starts six pods for each tenant, draws where they land, and counts into $pairs.
 place_workers() {
   local tenant placed
   for tenant in "${tenants[@]}"; do deploy "$tenant" worker "$idle_image" 6; done
   eventually 90 "Twelve pods are running, placed by the scheduler named $1" \
     holds "each(12; .status.phase == \"Running\" and .spec.schedulerName == \"$1\")" pods -A -l app=worker
-  placed=$(kubectl get pods -A -l app=worker -o json | jq '[.items | group_by(.spec.nodeName)[] |
-    {node: .[0].spec.nodeName, shop: 0, bank: 0} + (group_by(.metadata.namespace) | map({(.[0].metadata.namespace): length}) | add)]')
-  pairs=$(jq 'map(.shop * .bank) | add' <<<"$placed")
+  placed=$(tenancy app=worker)
+  pairs=$(count_pairs <<<"$placed")
   echo
-  jq -r --arg shop "${cyan}shop$plain " --arg bank "${bold}bank$plain " '.[] | "    \(.node)  \($shop * .shop)\($bank * .bank)"' <<<"$placed"
-  printf '    cross-tenant pairs on one node: %d\n\n' "$pairs"
-  kubectl delete deployments -A -l app=worker >/dev/null
-  within 60 holds '.items == []' pods -A -l 'app in (worker, task)'
+  jq -r --arg shop " ${cyan}shop$plain" --arg bank " ${bold}bank$plain" \
+    '.[] | "    \(.node) \($shop * .shop)\($bank * .bank)"' <<<"$placed"
+  echo "    cross-tenant pairs on one node: $pairs"
 }
 
 step_placement() {
@@ -156,12 +163,15 @@ step_placement() {
     "first with placement in Audit."
   place_workers default-scheduler
   by_default=$pairs
+  kubectl delete deployments -A -l app=worker >/dev/null
+  within 60 holds '.items == []' pods -A -l 'app in (worker, task)'
   say "Now the same Deployments, with the reinforcement-learned scorer ranking the nodes."
   show kubectl patch riskpolicy prod --type merge -p '{"spec":{"placement":{"mode":"Enforce"}}}'
   eventually 60 "Pods are handed to Wardkeep's scheduler" \
     holds 'is("Steering") and condition("Ready").observedGeneration == .metadata.generation' riskpolicy prod
   place_workers wardkeep
-  check "The tenants share nodes less: $pairs pairs against $by_default" test "$pairs" -lt "$by_default"
+  echo
+  check "The tenants share nodes less: from $by_default pairs down to $pairs" test "$pairs" -lt "$by_default"
 }
 
 # Prints "POD CONTAINER" for each container in Wardkeep's namespace that the label selector, if given, matches.
@@ -169,14 +179,22 @@ wardkeep_containers() {
   kubectl get pods -n $system -l "${1:-}" -o json | jq -r '.items[] | "\(.metadata.name) \(.spec.containers[].name)"'
 }
 
+# samples COMPONENT SERIES: its value in each of the component's pods.
+samples() {
+  local pod
+  for pod in $(wardkeep_containers "app.kubernetes.io/component=$1" | cut -d' ' -f1 | uniq); do
+    "${in_cluster[@]}" curl --disable --silent --show-error --fail "http://$(address_of $system "$pod" 9090)/metrics"
+  done | awk -v series="$2" '$1 == series { print $2 }'
+}
+
 # metric COMPONENT MINIMUM SERIES: the series, summed over the component's pods, is at least MINIMUM.
 metric() {
-  local pod total
-  total=$(for pod in $(wardkeep_containers "app.kubernetes.io/component=$1" | cut -d' ' -f1 | uniq); do
-    "${in_cluster[@]}" curl --disable --silent --show-error --fail "http://$(address_of $system "$pod" 9090)/metrics"
-  done | awk -v series="$3" '$1 == series { total += $2; found = 1 } END { print found ? total : "missing" }')
+  local total
+  total=$(samples "$1" "$3" | jq --slurp add)
   check "$3 $total" test "$total" -ge "$2"
 }
+
+extenders_count() { [[ $(samples scheduler wardkeep_placement_shared_pairs | uniq) == "$1" ]]; }
 
 logs_are_structured() {
   local pod container containers
@@ -188,6 +206,7 @@ logs_are_structured() {
 }
 
 step_observability() {
+  local pairs
   chapter "7. See it all in metrics and logs"
   say "From /metrics, summed over each component's pods:"
   metric agent 2000 wardkeep_agent_lines_total
@@ -197,7 +216,9 @@ step_observability() {
   metric operator 1 'wardkeep_access_decisions_total{cause="Classifier",mode="Enforce",verdict="Deny"}'
   metric operator 12 wardkeep_placement_steered_total
   metric scheduler 12 wardkeep_placement_choices_total
-  metric scheduler 0 wardkeep_placement_shared_pairs
+  pairs=$(tenancy app | count_pairs)
+  eventually 30 "wardkeep_placement_shared_pairs $pairs in each extender: the true count, with the servers" \
+    extenders_count "$pairs"
   check "Every line that the operator, the agents and the extender logged is JSON" logs_are_structured
   check "bank/api has no finding to this moment" \
     holds '.status | .state == "Trusted" and (.findings | length) == 0' trustprofile -n bank deployment-api
