@@ -191,25 +191,25 @@ impl Train {
         tempfile::tempfile_in(folder).with_context(|| format!("cannot write {}", self.model.display()))?;
 
         let progress = output::progress("Training", self.steps.into());
-        let Trained { onnx, curve, kept } = placement::train(self.seed, self.steps, || progress.inc(1));
+        let Trained { onnx, curve } = placement::train(self.seed, self.steps, || progress.inc(1));
         progress.finish_and_clear();
         output::save(&self.model, &onnx)?;
 
         if self.output == Output::Json {
             for point in curve {
-                let line = json!({"step": point.step, "versus_greedy": point.versus_greedy, "kept": point == kept});
+                let line = json!({"step": point.step, "versus_greedy": point.versus_greedy});
                 output::json_line(out, &line)?;
             }
             return Ok(());
         }
-        writeln!(out, "Exposure as a share of greedy's, on generated workloads kept out of training\n\n STEP")?;
+        writeln!(out, "Cost as a share of greedy's, on generated workloads kept out of training\n\n STEP")?;
         let worst = curve.iter().map(|point| point.versus_greedy).fold(1.0, f64::max);
         for point in curve {
             let bar = "█".repeat((BAR_WIDTH * point.versus_greedy / worst).round() as usize);
             writeln!(out, "{:>5}  {bar} {:.1}%", point.step, 100.0 * point.versus_greedy)?;
         }
         let path = output::printable(&self.model.to_string_lossy());
-        writeln!(out, "\nSaved the model of step {} to {path}", kept.step)?;
+        writeln!(out, "\nSaved the model to {path}")?;
         Ok(())
     }
 }

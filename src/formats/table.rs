@@ -16,6 +16,8 @@ const MAX_MIB: u64 = 256;
 const DELIMITERS: [u8; 4] = *b",;\t|";
 /// The header is looked for in this many rows.
 const HEAD: usize = 30;
+/// What spreadsheets call a last row of sums. Names in Kubernetes have no capitals.
+const TOTALS: [&str; 5] = ["Total", "Totals", "TOTAL", "Grand Total", "Sum"];
 
 /// A table could not be read.
 #[derive(Debug, thiserror::Error)]
@@ -89,6 +91,9 @@ impl Table {
             if !row.iter().take(header.len()).eq(&header) {
                 rows.push(row);
             }
+        }
+        if let Some(last) = rows.last().filter(|row| TOTALS.contains(&&row[0])) {
+            return Err(Error::Line { line: line(last), problem: "this looks like a row of totals; delete it".into() });
         }
         Ok(Self { header, rows, decimal_comma: delimiter == b';' })
     }
@@ -253,6 +258,7 @@ mod tests {
             ("name,size_mib\r\n\r\na,1\r\nb,NaN\r\n", "line 4: size_mib \"NaN\" is not a number"),
             ("name,size_mib\na\n", "line 2: size_mib is empty"),
             ("name,size_mib\na,1,500\n", "line 2: 3 cells, but the header has 2"),
+            ("name,size_mib\na,1\nTotal,1\n", "line 3: this looks like a row of totals"),
             ("name;size_mib\na;1.500\n", "line 2: size_mib \"1.500\" is ambiguous"),
         ] {
             let error = sizes(text, &["size_mib"]).unwrap_err();

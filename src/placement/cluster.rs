@@ -64,8 +64,8 @@ impl Cluster {
     /// Notes that a pod ended, and learns from how long it ran.
     pub fn remove(&mut self, id: &str, now: Timestamp) {
         let Some(resident) = self.pods.remove(id) else { return };
+        self.index.record_lifetime(&resident.pod, now.as_second() - resident.since);
         self.vacate(&resident);
-        self.index.record_lifetime(resident.pod.workload, now.as_second() - resident.since);
         self.departed.push_back(resident.pod.workload);
         if self.departed.len() > REMEMBERED_DEPARTURES
             && let Some(oldest) = self.departed.pop_front()
@@ -153,5 +153,105 @@ impl<K: Clone + Eq + Hash> Names<K> {
             self.free.push(number);
         }
         *holders == 0
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use rand::{RngExt, SeedableRng, rngs::ChaCha8Rng};
+
+    use super::*;
+    use crate::placement::features::Features;
+
+    const NODES: [&str; 4] = ["w", "x", "y", "z"];
+    const SIZE: Resources = Resources { cpu_milli: 4000, memory_mib: 4000 };
+
+    fn pod(tenant: Option<&str>, workload: &str, size: u64) -> Pod {
+        let requests = Resources { cpu_milli: size, memory_mib: size };
+        Pod { tenant: tenant.map(Into::into), workload: workload.into(), requests, threat: 1.0 }
+    }
+
+    fn at(second: i64) -> Timestamp {
+        Timestamp::from_second(second).unwrap()
+    }
+
+    fn features(cluster: &Cluster, pod: &Pod) -> Features {
+        let (index, pod, nodes) = cluster.resolve(pod, &NODES);
+        let mut features = Features::default();
+        features.describe(index, &pod, &nodes, 100_000);
+        features
+    }
+
+    #[test]
+    fn any_history_of_events_leaves_what_a_fresh_list_would() {
+        let mut rng = ChaCha8Rng::seed_from_u64(1);
+        let (mut cluster, mut pods, mut nodes) = (Cluster::default(), HashMap::default(), HashMap::default());
+        for _ in 0..2000 {
+            let (id, node) = (rng.random_range(0..14).to_string(), NODES[rng.random_range(..NODES.len())]);
+            match rng.random_range(0..6) {
+                0 => {
+                    let size = Resources { cpu_milli: rng.random_range(0..6000), ..SIZE };
+                    cluster.set_node(node, size);
+                    nodes.insert(node, size);
+                }
+                1 => {
+                    cluster.remove_node(node);
+                    nodes.remove(node);
+                }
+                2 => {
+                    cluster.forget(&id);
+                    pods.remove(&id);
+                }
+                _ => {
+                    let tenant = [None, Some("a"), Some("b"), Some("c")][rng.random_range(..4usize)];
+                    let pod = pod(tenant, tenant.unwrap_or("system"), rng.random_range(0..2000));
+                    let since = at(rng.random_range(0..100_000));
+                    cluster.place(&id, &pod, node, since);
+                    pods.insert(id, (pod, node, since));
+                }
+            }
+
+            let mut fresh = Cluster::default();
+            pods.iter().for_each(|(id, (pod, node, since))| fresh.place(id, pod, node, *since));
+            nodes.iter().for_each(|(node, size)| fresh.set_node(node, *size));
+            let next = pod(Some("a"), "a", 100);
+            assert_eq!(features(&cluster, &next), features(&fresh, &next));
+
+            let tenanted = || pods.values().filter(|(pod, ..)| pod.tenant.is_some());
+            let pairs = tenanted().flat_map(|one| tenanted().filter(|it| it.1 == one.1 && it.0.tenant < one.0.tenant));
+            assert_eq!(cluster.shared_pairs(), pairs.count() as u64);
+        }
+    }
+
+    #[test]
+    fn only_a_pod_that_ended_teaches_its_workloads_lifetime() {
+        let (mut cluster, job) = (Cluster::default(), pod(Some("a"), "job", 0));
+        let history = |cluster: &Cluster| {
+            let workload = cluster.index.workload(cluster.workloads.number("job"));
+            (workload.ended, workload.ended_seconds)
+        };
+        cluster.place("1", &job, "x", at(0));
+        cluster.place("1", &job, "y", at(10));
+        cluster.place("2", &job, "y", at(10));
+        cluster.forget("2");
+        assert_eq!(history(&cluster), (0, 0));
+        cluster.remove("1", at(70));
+        cluster.remove("1", at(80));
+        assert_eq!(history(&cluster), (1, 60));
+    }
+
+    #[test]
+    fn endless_churn_takes_bounded_memory() {
+        let mut cluster = Cluster::default();
+        for round in 0..3 * REMEMBERED_DEPARTURES {
+            let name = round.to_string();
+            cluster.set_node(&name, SIZE);
+            cluster.set_node(&name, SIZE);
+            cluster.place(&name, &pod(Some(&name), &name, 1), &name, at(0));
+            cluster.remove_node(&name);
+            cluster.remove(&name, at(1));
+        }
+        assert_eq!((cluster.pods.len(), cluster.nodes.holders.len(), cluster.tenants.holders.len()), (0, 1, 1));
+        assert_eq!(cluster.workloads.holders.len(), REMEMBERED_DEPARTURES + 1);
     }
 }

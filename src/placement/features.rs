@@ -3,14 +3,47 @@
 //! Every feature is a count on one node or a ratio, so that one model serves any size of cluster. None reads the future:
 //! the index does not know when a pod will end.
 
-use super::index::{Index, Member, THREAT_STEPS, Tally, UNSEEN};
+use super::index::{Index, Member, Node, THREAT_STEPS, Tally, UNSEEN};
 
 /// How many features describe a candidate node.
 pub const NODE: usize = 16;
 /// How many describe the pod, its tenant and the cluster.
-pub const CONTEXT: usize = 15;
-/// The place of the only node feature that threats enter.
+pub const CONTEXT: usize = 19;
+
+// The places in a candidate's row. Strangers are pods of other tenants, and the host is the tenant with most of them.
+// Each feature is scaled so that a price of 1 is a moderate one, since training explores all prices alike.
+
+/// The pod's threat times the strangers' (equation 1): the only feature that threats enter.
 pub const RISK: usize = 0;
+/// No tenant has a pod here.
+pub const EMPTY: usize = 1;
+/// Only the pod's own tenant has.
+pub const OWN: usize = 2;
+/// There are strangers, and none of the tenant's own.
+pub const NEWCOMER: usize = 3;
+/// The only node that the host has to itself with room to grow.
+pub const LAST_HOME: usize = 4;
+/// Free CPU and free memory would differ.
+const IMBALANCE: usize = 5;
+/// On the tenant's own node: the room left, its pods and their age.
+pub const OWN_ROOM: usize = 6;
+const OWN_PODS: usize = 7;
+const OWN_AGE: usize = 8;
+/// Among strangers: the tenant's pods and the room left.
+const SHARED_OWN_PODS: usize = 9;
+const SHARED_ROOM: usize = 10;
+/// For a newcomer, the host's share of the cluster, in nodes.
+pub const HOST_SIZE: usize = 11;
+/// In a last home, how many more of the host's pods are likely to want it.
+const HOST_FOLLOWERS: usize = 12;
+/// Tenants share the node already.
+const MIXED: usize = 13;
+/// Old pods tend to stay, and those of a tenant that churns tend to go.
+const STRANGERS_AGE: usize = 14;
+const HOST_TURNOVER: usize = 15;
+
+/// The place in the context of how much the pod is a stray of a small tenant.
+pub const SMALL_STRAY: usize = 13;
 
 /// A pod that requests nothing still takes this share of a node.
 const LEAST_SIZE: f32 = 1.0 / 256.0;
@@ -18,7 +51,7 @@ const LEAST_SIZE: f32 = 1.0 / 256.0;
 const YOUNG: f32 = 300.0;
 
 /// The features of one decision. Keep it between decisions to reuse its memory.
-#[derive(Default)]
+#[derive(Debug, Default, PartialEq)]
 pub struct Features {
     pub context: [f32; CONTEXT],
     /// One row for each candidate.
@@ -32,11 +65,13 @@ impl Features {
         let (mut empty, mut spare) = (0.0, 0.0);
         self.nodes.clear();
         self.nodes.extend(candidates.iter().map(|&node| {
+            let node = index.node(node);
             let (row, room) = scene.node(node);
-            empty += flag(index.node(node).tenants.is_empty());
+            empty += flag(node.tenants.is_empty());
             spare += room;
-            row.map(on_grid)
+            row
         }));
+        self.nodes.as_flattened_mut().iter_mut().for_each(|it| *it = on_grid(*it));
         self.context = scene.context(empty, spare).map(on_grid);
     }
 }
@@ -51,20 +86,27 @@ struct Scene<'a> {
     pod_size: f32,
     /// The logarithm of the mean age of all running pods, which other ages are measured against.
     cluster_age: f32,
+    /// The share of the cluster that is requested.
+    load: f32,
 }
 
 impl<'a> Scene<'a> {
     fn new(index: &'a Index, pod: &'a Member, now: i64) -> Self {
         let per = |total: i64| if total > 0 { index.capacity.pods as f32 / total as f32 } else { 0.0 };
         let (per_cpu, per_memory) = (per(index.capacity.cpu), per(index.capacity.memory));
-        let mut scene = Self { index, pod, now, per_cpu, per_memory, pod_size: 0.0, cluster_age: 0.0 };
-        scene.pod_size = scene.size(1, pod.requests.cpu, pod.requests.memory);
+        let mut scene = Self { index, pod, now, per_cpu, per_memory, pod_size: 0.0, cluster_age: 0.0, load: 0.0 };
+        scene.pod_size =
+            scene.size(&Tally { pods: 1, cpu: pod.requests.cpu, memory: pod.requests.memory, ..Tally::default() });
         scene.cluster_age = scene.age(&index.running);
+        scene.load = (scene.size(&index.running) + scene.pod_size) / index.capacity.pods.max(1) as f32;
         scene
     }
 
-    fn size(&self, pods: i64, cpu: i64, memory: i64) -> f32 {
-        (cpu as f32 * self.per_cpu).max(memory as f32 * self.per_memory).max(pods as f32 * LEAST_SIZE)
+    fn size(&self, pods: &Tally) -> f32 {
+        larger(
+            larger(pods.cpu as f32 * self.per_cpu, pods.memory as f32 * self.per_memory),
+            pods.pods as f32 * LEAST_SIZE,
+        )
     }
 
     fn age(&self, pods: &Tally) -> f32 {
@@ -72,89 +114,113 @@ impl<'a> Scene<'a> {
     }
 
     /// A candidate's row, and the room that it would have left.
-    fn node(&self, node: usize) -> ([f32; NODE], f32) {
-        let node = self.index.node(node);
-        let (mut own, mut strangers) = (0, Tally::default());
-        // Their tenants' totals in the whole cluster, once for each stranger. Wide, as these are sums of products.
-        let (mut kin, mut kin_cpu, mut kin_memory) = (0, 0.0, 0.0);
-        for (tenant, here) in &node.tenants {
-            if Some(*tenant) == self.pod.tenant {
-                own = here.pods;
-            } else {
-                strangers += *here;
-                let all = self.index.tenant(*tenant);
-                kin += here.pods * all.pods;
-                kin_cpu += here.pods as f64 * all.cpu as f64;
-                kin_memory += here.pods as f64 * all.memory as f64;
-            }
-        }
-
+    #[inline]
+    fn node(&self, node: &Node) -> ([f32; NODE], f32) {
         // A node whose size is not known yet is taken for a mean one.
         let (cpu, memory) = node
             .allocatable
             .map_or((1.0, 1.0), |it| (it.cpu as f32 * self.per_cpu, it.memory as f32 * self.per_memory));
         let cpu = cpu - (node.used.cpu + self.pod.requests.cpu) as f32 * self.per_cpu;
         let memory = memory - (node.used.memory + self.pod.requests.memory) as f32 * self.per_memory;
-        let room = cpu.min(memory).max(0.0);
+        let room = larger(smaller(cpu, memory), 0.0);
+
+        let (mut own, mut strangers) = (Tally::default(), Tally::default());
+        // The other tenant with the most pods here, or on a tie the oldest, stands for them all.
+        let (mut host, mut host_rank) = (UNSEEN, (0, 0));
+        for &(tenant, here) in &node.tenants {
+            if Some(tenant) == self.pod.tenant {
+                own = here;
+            } else {
+                strangers += here;
+                if (here.pods, -here.since) > host_rank {
+                    (host, host_rank) = (tenant, (here.pods, -here.since));
+                }
+            }
+        }
 
         let mut row = [0.0; NODE];
-        row[1] = flag(node.tenants.is_empty());
-        row[2] = flag(own > 0);
-        row[3] = log(own as f32) / 2.0;
-        row[4] = log(3.0 * room) - 1.0;
-        row[5] = log(room / self.pod_size) / 2.0 - 1.5;
-        row[6] = 2.0 * (cpu - memory).abs();
-        if strangers.pods > 0 {
-            let count = strangers.pods as f32;
-            let kin_size = self.size(kin, kin_cpu as i64, kin_memory as i64) / count;
-            let kin = kin as f32 / count;
-            // How many more of the strangers' kind may want this node.
-            let followers = log(kin * (room / kin_size).min(1.0)) / 2.0;
-            row[RISK] = log(self.pod.threat * strangers.threat as f32 / THREAT_STEPS) / 2.0;
-            row[7] = 1.0;
-            row[8] = log(count) / 2.0;
-            row[9] = log((node.tenants.len() - usize::from(own > 0) - 1) as f32) / 2.0;
-            row[10] = own as f32 / (own as f32 + count);
-            row[11] = log(kin) / 2.0 - 2.0;
-            row[12] = log(8.0 * kin_size) / 2.0 - 1.0;
-            row[13] = followers - 1.0;
-            row[14] = followers * flag(own == 0);
-            row[15] = (self.age(&strangers) - self.cluster_age) / 3.0;
+        row[EMPTY] = flag(node.tenants.is_empty());
+        row[IMBALANCE] = (cpu - memory).abs() / 4.0;
+        if strangers.pods == 0 {
+            if own.pods > 0 {
+                row[OWN] = 1.0;
+                row[OWN_ROOM] = log(3.0 * room) / 4.0;
+                row[OWN_PODS] = log(own.pods as f32) / 8.0;
+                row[OWN_AGE] = (self.age(&own) - self.cluster_age) / 8.0;
+            }
+            return (row, room);
+        }
+        let host = self.index.tenant(host);
+        let host_size = self.size(&host.running);
+        row[RISK] = log(self.pod.threat * strangers.threat as f32 / THREAT_STEPS);
+        row[SHARED_ROOM] = (log(3.0 * room) - 1.0) / 4.0;
+        row[MIXED] = flag(node.tenants.len() > 1) / 4.0;
+        row[STRANGERS_AGE] = (self.age(&strangers) - self.cluster_age) / 8.0;
+        row[HOST_TURNOVER] = host.ended as f32 / (2 * (host.ended + host.running.pods)) as f32;
+        if own.pods > 0 {
+            row[SHARED_OWN_PODS] = log(own.pods as f32) / 8.0;
+        } else {
+            row[NEWCOMER] = 0.25;
+            row[HOST_SIZE] = (log(2.0 * host_size / self.load) - 1.0) / 4.0;
+        }
+        if host.homes == 1 && node.home_of().is_some() {
+            row[LAST_HOME] = 1.0;
+            row[HOST_FOLLOWERS] = (log(host.running.pods as f32 * smaller(room / host_size, 1.0)) - 2.0) / 8.0;
         }
         (row, room)
     }
 
     /// `empty` candidates hold no tenant's pod, and all of them together have `spare` room.
     fn context(&self, empty: f32, spare: f32) -> [f32; CONTEXT] {
-        let Index { running, capacity, active_tenants, .. } = self.index;
         let tenant = self.index.tenant(self.pod.tenant.unwrap_or(UNSEEN));
         let workload = self.index.workload(self.pod.workload);
-        let nodes = capacity.pods.max(1) as f32;
-        let tenants = (active_tenants + i64::from(tenant.pods == 0)) as f32;
-        let load = (self.size(running.pods, running.cpu, running.memory) + self.pod_size) / nodes;
-        let tenant_size = self.size(tenant.pods, tenant.cpu, tenant.memory) + self.pod_size;
+        let nodes = self.index.capacity.pods.max(1) as f32;
+        let known = tenant.running.pods > 0;
+        let tenants = (self.index.active_tenants + i64::from(!known)) as f32;
+        let tenant_size = self.size(&tenant.running) + self.pod_size;
+        // The nodes that the tenant would fill if it kept its share until the cluster was full.
+        let projected = tenant_size / self.load;
+        let smallness = 1.0 / (1.0 + projected * projected);
+        // The replica rule sends it away from a home that has room, so its tenant may never follow it.
+        let stray = flag(workload.only_node().is_some() && tenant.homes > 0);
+        let small_stray = 3.0 * stray * smallness;
         // Time run for each pod that ended: the likeliest mean lifetime, given that some are still running.
         let lifetime = (workload.ended_seconds + workload.running.seconds(self.now)) as f32 / workload.ended as f32;
-        let brevity = if workload.ended > 0 { (self.cluster_age + 2.0 - log(lifetime / YOUNG)).max(0.0) } else { 0.0 };
+        let brevity =
+            if workload.ended > 0 { larger(self.cluster_age + 1.0 - log(lifetime / YOUNG), 0.0) } else { 0.0 };
+        let empty_share = smaller(empty / nodes, 1.0);
+        let crowding = log(8.0 * tenants / nodes) - 2.0;
         [
             1.0,
-            3.0 * load.min(1.0) - 1.5,
-            3.0 * (empty / nodes).min(1.0) - 0.5,
-            log(8.0 * empty / tenants) / 1.5 - 0.5,
-            log(8.0 * spare / tenants) / 1.5 - 1.5,
-            log(8.0 * tenants / nodes) - 2.5,
-            self.cluster_age / 5.0 - 1.0,
-            log(self.pod_size / LEAST_SIZE) / 1.5 - 2.5,
-            log(tenant.pods as f32) / 2.0 - 1.5,
-            log(8.0 * tenant_size) / 2.0 - 1.0,
-            // The nodes that the tenant would fill if it kept its share until the cluster was full.
-            log(4.0 * tenant_size / load) / 2.0 - 1.0,
-            flag(tenant.pods > 0) * (self.age(tenant) - self.cluster_age) / 3.0,
-            log(workload.running.pods as f32) / 2.0 - 1.5,
-            flag(workload.running.pods == 1),
-            brevity / 3.0,
+            smaller(self.load, 1.0) - 0.5,
+            empty_share - 0.125,
+            (log(4.0 * empty / tenants) - 0.5) / 4.0,
+            (log(8.0 * spare / tenants) - 2.5) / 4.0,
+            crowding / 4.0,
+            (self.cluster_age - 4.0) / 16.0,
+            (log(self.pod_size / LEAST_SIZE) - 3.5) / 4.0,
+            (log(tenant.running.pods as f32) - 4.0) / 8.0,
+            smallness - 0.125,
+            flag(known) * (self.age(&tenant.running) - self.cluster_age) / 8.0,
+            flag(tenant.homes > 0) / 4.0,
+            stray,
+            small_stray,
+            (log(self.pod_size * (tenant.running.pods + 1) as f32 / tenant_size) - 1.0) / 2.0,
+            brevity / 8.0,
+            (log((self.index.running.pods + 1) as f32 / (nodes * self.load)) - 4.5) / 4.0,
+            small_stray * (empty_share - 0.25),
+            small_stray * crowding / 2.0,
         ]
     }
+}
+
+// One instruction each, where `f32::max` and `f32::min` also look for NaN.
+fn larger(one: f32, other: f32) -> f32 {
+    if one > other { one } else { other }
+}
+
+fn smaller(one: f32, other: f32) -> f32 {
+    if one < other { one } else { other }
 }
 
 fn flag(yes: bool) -> f32 {
@@ -166,9 +232,9 @@ fn log(x: f32) -> f32 {
     ((1.0 + x).to_bits() as i32 - 1f32.to_bits() as i32) as f32 / (1 << 23) as f32
 }
 
-/// Rounds to a multiple of 1/64 within ±6, on which the network's arithmetic is exact.
+/// Rounds to a multiple of 1/256 within ±16, on which the network's arithmetic is exact.
 fn on_grid(x: f32) -> f32 {
-    // Floats of this size are 1/64 apart.
-    const COARSE: f32 = 196_608.0;
-    (x.clamp(-6.0, 6.0) + COARSE) - COARSE
+    // Floats of this size are 1/256 apart.
+    const COARSE: f32 = 49_152.0;
+    (smaller(larger(x, -16.0), 16.0) + COARSE) - COARSE
 }

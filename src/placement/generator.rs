@@ -1,7 +1,7 @@
 //! Makes up clusters and their workloads, for training and validation.
 //!
-//! Each trace draws its own character first (size, load, number of tenants, how unequal they are, churn), from ranges
-//! that are wide on purpose: the policy has to read the kind of cluster from its features.
+//! Each trace draws its own character first (size, load, number of tenants, how unequal they are, churn), so the
+//! policy has to read the kind of cluster from its features.
 
 use std::ops::Range;
 
@@ -18,52 +18,102 @@ const HOUR: f64 = 3600.0;
 /// The size of a typical pod; nodes are sized to suit.
 const UNIT: f64 = 1000.0;
 
+/// The ranges and chances from which a busy trace draws its character.
+struct Family {
+    /// The share of tenants and replicas that are there from the start.
+    standing: Range<f64>,
+    /// The median life of a service's pod, as a share of the trace's length.
+    lifetime: Range<f64>,
+    batch_share: Range<f64>,
+    pods_per_node: Range<f64>,
+    tenants_per_node: Range<f64>,
+    /// The deviation of the logarithm of tenants' sizes.
+    inequality: Range<f64>,
+    peak_load: Range<f64>,
+    /// The chance that every tenant has several workloads, and every workload several replicas.
+    replicated: f64,
+    /// The chance of each complication: pods that start and end together, or arrive workload by workload; unequal
+    /// nodes; unequal threats; a past under the default scheduler.
+    complication: f64,
+}
+
+/// Long-lived, replicated services that just about need all of the nodes, where foresight matters most.
+const SERVICES: Family = Family {
+    standing: 0.7..0.92,
+    lifetime: 1.0..8.0,
+    batch_share: 0.0..0.15,
+    pods_per_node: 20.0..50.0,
+    tenants_per_node: 0.28..0.75,
+    inequality: 1.2..2.2,
+    peak_load: 0.72..0.92,
+    replicated: 0.9,
+    complication: 0.08,
+};
+
+/// Anything from a slowly filling batch cluster to one with several tenants for each node.
+const ASSORTED: Family = Family {
+    standing: 0.0..1.0,
+    lifetime: 0.1..4.0,
+    batch_share: 0.0..1.0,
+    pods_per_node: 5.0..40.0,
+    tenants_per_node: 0.15..3.0,
+    inequality: 0.5..2.2,
+    peak_load: 0.3..0.97,
+    replicated: 0.3,
+    complication: 0.3,
+};
+
 /// A cluster of `nodes` nodes that fills up, with tenants that come, grow, churn and go.
 pub fn busy(rng: &mut ChaCha8Rng, nodes: usize) -> Trace {
+    let family = if rng.random_bool(0.7) { SERVICES } else { ASSORTED };
     let horizon = log_uniform(rng, 6.0 * HOUR..1500.0 * HOUR);
     let character = Character {
         horizon,
-        standing: if rng.random_bool(0.7) { rng.random_range(0.5..1.0) } else { rng.random_range(0.0..0.3) },
-        lifetime: horizon * log_uniform(rng, 0.1..4.0),
-        batch_share: rng.random_range(0.0..1.0f64).powi(3),
+        standing: rng.random_range(family.standing),
+        lifetime: horizon * log_uniform(rng, family.lifetime),
+        batch_share: rng.random_range(family.batch_share),
+        in_step: family.complication,
     };
-    let pods = nodes as f64 * log_uniform(rng, 5.0..40.0);
-    let tenants = (nodes as f64 * log_uniform(rng, 0.25..1.5) * if rng.random_bool(0.15) { 3.0 } else { 1.0 }).max(2.0);
-    let inequality = rng.random_range(0.7..2.2);
+    let pods = nodes as f64 * log_uniform(rng, family.pods_per_node);
+    let tenants = (nodes as f64 * log_uniform(rng, family.tenants_per_node)).max(2.0);
+    let inequality = rng.random_range(family.inequality);
     let weights: Vec<_> = (0..tenants as usize).map(|_| log_normal(rng, inequality)).collect();
     let pods_per_weight = pods / weights.iter().sum::<f64>();
-    let (size_spread, shape_spread) = (rng.random_range(0.2..1.2), rng.random_range(0.0..0.6));
-    let threats = rng.random_bool(0.2);
+    let (size_spread, shape_spread) = (rng.random_range(0.2..1.2), rng.random_range(0.0..0.5));
+    let fewest = if rng.random_bool(family.replicated) { 2 } else { 1 };
+    let [threats, in_order, unsteered_past, unequal_nodes] = [(); 4].map(|()| rng.random_bool(family.complication));
 
     let (mut jobs, mut workload) = (Vec::new(), 0);
     for (tenant, weight) in weights.iter().enumerate() {
         let born = character.start(rng, 0.0);
-        let shares: Vec<_> = (0..rng.random_range(1..=3)).map(|_| log_normal(rng, 0.7)).collect();
+        let shares: Vec<_> = (0..rng.random_range(fewest..=3)).map(|_| log_normal(rng, 0.7)).collect();
         for share in &shares {
             let replicas = (weight * pods_per_weight * share / shares.iter().sum::<f64>()).ceil() as usize;
-            let size = UNIT * log_normal(rng, size_spread).min(6.0);
+            let size = UNIT * log_normal(rng, size_spread).min(4.0);
             let requests = Amount { cpu: size as i64, memory: (size * log_normal(rng, shape_spread)) as i64 };
             let pod = Member { tenant: Some(tenant), workload, requests, threat: threat(rng, threats) };
-            character.workload(rng, pod, replicas, born, &mut jobs);
+            character.workload(rng, pod, replicas.max(fewest), born, &mut jobs);
             workload += 1;
         }
     }
-    if rng.random_bool(0.7) {
+    if !in_order {
         jobs.shuffle(rng);
     }
     jobs.sort_by_key(|job| job.arrival);
-    // Some clusters have a past under the default scheduler.
-    if rng.random_bool(0.1) {
+    if unsteered_past {
         let unsteered = rng.random_range(..=jobs.len() / 8);
         jobs[..unsteered].iter_mut().for_each(|job| job.bound = Some(rng.random_range(..nodes)));
     }
-    Trace { nodes: nodes_for(rng, &jobs, nodes), jobs }
+    let sizes: Vec<_> =
+        (0..nodes).map(|_| if unequal_nodes { f64::from(1 << rng.random_range(0..3)) } else { 1.0 }).collect();
+    let load = rng.random_range(family.peak_load);
+    Trace { nodes: nodes_for(rng, &jobs, &sizes, load), jobs }
 }
 
-/// A few nearly empty nodes with some pods put anywhere, on which tenants deploy pods that request little or nothing.
+/// Nearly empty nodes, often just three, with some pods put anywhere, on which tenants deploy pods that request little or nothing.
 pub fn quiet(rng: &mut ChaCha8Rng) -> Trace {
-    let nodes = if rng.random_bool(0.5) { 3 } else { rng.random_range(4..=10) };
-    let tenants = rng.random_range(2..=nodes + 1);
+    let nodes = if rng.random_bool(0.4) { 3 } else { log_uniform(rng, 4.0..40.0) as usize };
+    let tenants = rng.random_range(2..=nodes.min(9) + 1);
     let (threats, deploy_at) = (rng.random_bool(0.3), log_uniform(rng, 5.0..300.0 * HOUR) as i64);
     let end = deploy_at + log_uniform(rng, 2.0 * HOUR..300.0 * HOUR) as i64;
     let mut jobs = Vec::new();
@@ -72,7 +122,7 @@ pub fn quiet(rng: &mut ChaCha8Rng) -> Trace {
         let requests = Amount { cpu, memory: cpu * rng.random_range(0..4) };
         Member { tenant: Some(tenant), workload, requests, threat: threat(rng, threats) }
     };
-    let standing = rng.random_range(..=2 * nodes);
+    let standing = rng.random_range(..=2 * tenants + 2);
     for workload in 0..standing {
         let (tenant, arrival) = (rng.random_range(..=tenants), rng.random_range(0..deploy_at));
         let bound = Some(rng.random_range(..nodes));
@@ -98,6 +148,7 @@ struct Character {
     /// The median life of a service's pod.
     lifetime: f64,
     batch_share: f64,
+    in_step: f64,
 }
 
 impl Character {
@@ -110,10 +161,10 @@ impl Character {
         let batch = rng.random_bool(self.batch_share);
         let median =
             if batch { log_uniform(rng, 30.0..self.horizon / 8.0) } else { self.lifetime * log_normal(rng, 1.2) };
-        let (scatter, in_step) = (rng.random_range(0.3..2.0), rng.random_bool(0.4));
+        let (scatter, in_step) = (rng.random_range(0.3..2.0), rng.random_bool(self.in_step));
         let (mut left, mut wave_start) = (replicas, born);
         while left > 0 {
-            let wave = rng.random_range(left.div_ceil(3)..=left);
+            let wave = rng.random_range(left.div_ceil(3).max(2).min(left)..=left);
             left -= wave;
             // The pods of a rollout or of a parallel job start and end together.
             let (chains, width) = if in_step { (1, wave) } else { (wave, 1) };
@@ -124,7 +175,7 @@ impl Character {
                     let job = Job { pod, arrival: at as i64, duration: (at + life) as i64 - at as i64, bound: None };
                     jobs.extend(std::iter::repeat_n(job, width));
                     at += life + if batch { median * log_normal(rng, 1.0) } else { 0.0 };
-                    if at + 1.0 >= self.horizon || rng.random_bool(0.15) {
+                    if at + 1.0 >= self.horizon || rng.random_bool(0.08) {
                         break;
                     }
                 }
@@ -134,8 +185,8 @@ impl Character {
     }
 }
 
-/// `count` nodes, alike or of three sizes, that `jobs` fill to a random share at their peak.
-fn nodes_for(rng: &mut ChaCha8Rng, jobs: &[Job], count: usize) -> Vec<Amount> {
+/// Nodes in the proportions of `sizes`, which `jobs` fill to the share `load` at their peak.
+fn nodes_for(rng: &mut ChaCha8Rng, jobs: &[Job], sizes: &[f64], load: f64) -> Vec<Amount> {
     let mut changes: Vec<_> =
         jobs.iter().flat_map(|it| [(it.arrival, 1, it), (it.arrival + it.duration, -1, it)]).collect();
     changes.sort_unstable_by_key(|&(at, sign, _)| (at, sign));
@@ -146,11 +197,8 @@ fn nodes_for(rng: &mut ChaCha8Rng, jobs: &[Job], count: usize) -> Vec<Amount> {
         now = Amount { cpu: now.cpu + sign * requests.cpu, memory: now.memory + sign * requests.memory };
         (peak, largest) = (most(peak, now), most(largest, *requests));
     }
-    let load = if rng.random_bool(0.8) { rng.random_range(0.7..0.95) } else { rng.random_range(0.25..0.7) };
-    let slack = rng.random_range(1.0..1.3);
+    let slack = rng.random_range(1.0..1.2);
     let (cpu_slack, memory_slack) = if rng.random_bool(0.5) { (1.0, slack) } else { (slack, 1.0) };
-    let kinds = if rng.random_bool(0.25) { 3 } else { 1 };
-    let sizes: Vec<_> = (0..count).map(|_| f64::from(1 << rng.random_range(0..kinds))).collect();
     let per_size = 1.0 / (load * sizes.iter().sum::<f64>());
     let node = |size: &f64| Amount {
         cpu: (peak.cpu as f64 * cpu_slack * size * per_size) as i64,

@@ -109,11 +109,30 @@ impl Node {
         })
     }
 
+    /// The tenant that is alone here and can still grow here: a quarter of the node is free.
+    pub fn home_of(&self) -> Option<usize> {
+        let [(tenant, _)] = self.tenants[..] else { return None };
+        let roomy = |it: Amount| 4 * self.used.cpu <= 3 * it.cpu && 4 * self.used.memory <= 3 * it.memory;
+        self.allocatable.is_none_or(roomy).then_some(tenant)
+    }
+
     /// How many pods of other tenants `pod` would be beside.
     pub fn strangers(&self, pod: &Member) -> i64 {
         self.tenants.iter().filter(|(tenant, _)| Some(*tenant) != pod.tenant).map(|(_, tally)| tally.pods).sum()
     }
 }
+
+/// A tenant with running pods.
+#[derive(Clone, Copy, Default)]
+pub struct Tenant {
+    pub running: Tally,
+    /// The nodes that are its [home](Node::home_of).
+    pub homes: i64,
+    /// Its pods that ended since it last had none.
+    pub ended: i64,
+}
+
+static NEW_TENANT: Tenant = Tenant { running: Tally::NONE, homes: 0, ended: 0 };
 
 /// A workload's running pods, and how long its earlier ones ran.
 #[derive(Clone, Copy, Default)]
@@ -126,11 +145,20 @@ pub struct Workload {
     node_squares: i64,
 }
 
+impl Workload {
+    /// The node that holds all of its running pods, if one does.
+    pub fn only_node(&self) -> Option<usize> {
+        let pods = self.running.pods;
+        let alike = i128::from(pods) * i128::from(self.node_squares) == i128::from(self.node_sum).pow(2);
+        (pods > 0 && alike).then(|| (self.node_sum / pods) as usize)
+    }
+}
+
 /// Every node, tenant and workload.
 #[derive(Default)]
 pub struct Index {
     nodes: Vec<Node>,
-    tenants: Vec<Tally>,
+    tenants: Vec<Tenant>,
     workloads: Vec<Workload>,
     /// The sum of what nodes offer, with one "pod" for each node.
     pub capacity: Tally,
@@ -147,8 +175,8 @@ impl Index {
         self.nodes.get(node).unwrap_or(&EMPTY_NODE)
     }
 
-    pub fn tenant(&self, tenant: usize) -> &Tally {
-        self.tenants.get(tenant).unwrap_or(&Tally::NONE)
+    pub fn tenant(&self, tenant: usize) -> &Tenant {
+        self.tenants.get(tenant).unwrap_or(&NEW_TENANT)
     }
 
     pub fn workload(&self, workload: usize) -> Workload {
@@ -157,7 +185,9 @@ impl Index {
 
     /// Sets what a node offers, and returns what it offered.
     pub fn set_allocatable(&mut self, node: usize, allocatable: Option<Amount>) -> Option<Amount> {
+        self.count_home(node, -1);
         let before = std::mem::replace(&mut slot(&mut self.nodes, node).allocatable, allocatable);
+        self.count_home(node, 1);
         let tally = |it: Amount| Tally { pods: 1, cpu: it.cpu, memory: it.memory, ..Tally::NONE };
         self.capacity += allocatable.map_or(Tally::NONE, tally) - before.map_or(Tally::NONE, tally);
         before
@@ -184,25 +214,45 @@ impl Index {
         workload.running += change;
         workload.node_sum += sign * at as i64;
         workload.node_squares += sign * (at as i64).pow(2);
-        let node = slot(&mut self.nodes, at);
-        node.used += change;
 
-        let Some(tenant) = pod.tenant else { return };
-        self.shared_pairs += sign * node.strangers(pod);
+        self.count_home(at, -1);
+        slot(&mut self.nodes, at).used += change;
+        if let Some(tenant) = pod.tenant {
+            self.shared_pairs += sign * self.nodes[at].strangers(pod);
+            self.count_for_tenant(tenant, at, change);
+        }
+        self.count_home(at, 1);
+    }
+
+    fn count_for_tenant(&mut self, tenant: usize, node: usize, change: Tally) {
+        let node = &mut self.nodes[node];
         match node.tenants.iter().position(|(it, _)| *it == tenant) {
-            Some(group) if node.tenants[group].1.pods + sign == 0 => _ = node.tenants.swap_remove(group),
+            Some(group) if node.tenants[group].1.pods + change.pods == 0 => _ = node.tenants.swap_remove(group),
             Some(group) => node.tenants[group].1 += change,
             None => node.tenants.push((tenant, change)),
         }
         let tenant = slot(&mut self.tenants, tenant);
-        self.active_tenants += i64::from(tenant.pods + sign > 0) - i64::from(tenant.pods > 0);
-        *tenant += change;
+        self.active_tenants -= i64::from(tenant.running.pods > 0);
+        tenant.running += change;
+        self.active_tenants += i64::from(tenant.running.pods > 0);
+        if tenant.running.pods == 0 {
+            *tenant = NEW_TENANT;
+        }
         self.running += change;
     }
 
-    /// Notes that a pod of `workload` ended after `seconds`.
-    pub fn record_lifetime(&mut self, workload: usize, seconds: i64) {
-        let workload = slot(&mut self.workloads, workload);
+    fn count_home(&mut self, node: usize, sign: i64) {
+        if let Some(tenant) = self.node(node).home_of() {
+            self.tenants[tenant].homes += sign;
+        }
+    }
+
+    /// Notes that `pod`, which is about to be subtracted, ended after `seconds`.
+    pub fn record_lifetime(&mut self, pod: &Member, seconds: i64) {
+        if let Some(tenant) = pod.tenant {
+            self.tenants[tenant].ended += 1;
+        }
+        let workload = &mut self.workloads[pod.workload];
         workload.ended += 1;
         workload.ended_seconds += seconds.max(0);
         if workload.ended == HISTORY {
@@ -218,12 +268,10 @@ impl Index {
 
     /// The replica rule: if all of the workload's pods are on one node and there is another candidate, drops that node.
     pub fn keep_replicas_apart(&self, pod: &Member, candidates: &mut Vec<usize>) {
-        let Workload { running: Tally { pods, .. }, node_sum, node_squares, .. } = self.workload(pod.workload);
-        if pods > 0 && i128::from(pods) * i128::from(node_squares) == i128::from(node_sum).pow(2) {
-            let only = (node_sum / pods) as usize;
-            if candidates.iter().any(|&node| node != only) {
-                candidates.retain(|&node| node != only);
-            }
+        if let Some(only) = self.workload(pod.workload).only_node()
+            && candidates.iter().any(|&node| node != only)
+        {
+            candidates.retain(|&node| node != only);
         }
     }
 }

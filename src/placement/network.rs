@@ -1,56 +1,82 @@
-//! The policy network: one hidden layer beside a linear term, as training runs it and as an ONNX file.
+//! The policy network, as training runs it and as an ONNX file.
 //!
-//! Two things hold by construction. Risk bypasses the hidden layer and has a negative weight, so a higher threat never
-//! makes sharing more attractive. And weights, like features, lie on a grid coarse enough that no sum is ever rounded,
-//! so training and both ONNX back ends compute the same scores, in whatever order they add.
+//! From the context, through one hidden layer and directly, it sets a price on each node feature. A node's score is the
+//! sum of its features at those prices, so a candidate costs one short dot product.
+//!
+//! Two things hold by construction. The price of risk is always -1, the unit of all others, so a higher threat always
+//! makes sharing less attractive. And weights, like features, lie on a grid so coarse that floats hold every sum
+//! exactly, so training and both ONNX back ends compute the same scores, in whatever order they add.
 
-use rand::Rng;
-use rand_distr::{Distribution, StandardNormal};
+use std::array::from_fn;
 
-use super::features::{CONTEXT, Features, NODE, RISK};
-use crate::ml::onnx::{Axis, Element, Model};
+use rand::{Rng, RngExt};
+use rand_distr::StandardNormal;
 
-const HIDDEN: usize = 16;
-/// How many numbers training adjusts.
-pub const PARAMETERS: usize = (NODE - 1 + CONTEXT + 1) * HIDDEN + NODE;
+use super::features::{
+    CONTEXT, EMPTY, Features, HOST_SIZE, LAST_HOME, NEWCOMER, NODE, OWN, OWN_ROOM, RISK, SMALL_STRAY,
+};
+use crate::ml::onnx::{Axis, Element, Model, Value};
+
+const HIDDEN: usize = 8;
+const WEIGHT_STEPS: f32 = 32.0;
+const PRICE_STEPS: f32 = 128.0;
+/// The features whose price follows the context. The rest have one price each, as every parameter adds noise to training.
+const CONTEXTUAL: [usize; 4] = [EMPTY, NEWCOMER, LAST_HOME, HOST_SIZE];
+
+/// How many numbers training adjusts: base prices but for risk's, contextual prices, and the hidden layer.
+pub const PARAMETERS: usize = NODE - 1 + (CONTEXT - 1 + HIDDEN) * CONTEXTUAL.len() + CONTEXT * HIDDEN;
 
 /// The metadata key that marks a placement model, and its value, which changes with the meaning of any feature.
-pub const FORMAT: (&str, &str) = ("wardkeep.placement.format", "1");
+pub const FORMAT: (&str, &str) = ("wardkeep.placement.format", "2");
 /// The name of the model's output.
 pub const SCORES: &str = "scores";
 
 /// A score for each candidate: the higher, the better.
 pub struct Network {
-    node: [[f32; HIDDEN]; NODE],
-    context: [[f32; HIDDEN]; CONTEXT],
-    output: [f32; HIDDEN],
-    linear: [f32; NODE],
+    hidden: [[f32; HIDDEN]; CONTEXT],
+    /// The first of the context is always 1, so the first row holds the base prices.
+    direct: [[f32; NODE]; CONTEXT],
+    output: [[f32; NODE]; HIDDEN],
 }
 
 impl Network {
-    /// Random parameters to start from.
-    pub fn initial(rng: &mut impl Rng) -> Vec<f32> {
-        StandardNormal.sample_iter(rng).take(PARAMETERS).map(|it: f32| 0.2 * it).collect()
+    /// The warm start: the network whose parameters are all zero.
+    ///
+    /// It is much like greedy: the tenant's fullest node, else the least risk, staying where it has pods. But it is too
+    /// loath to give a small tenant's stray replica an empty node. From greedy itself no small change ever tries
+    /// sharing while a node is empty, so training would not learn when that pays.
+    pub fn start(rng: &mut impl Rng) -> Self {
+        let mut direct = [[0.0; NODE]; CONTEXT];
+        for (feature, price) in [(RISK, -1.0), (OWN, 5.0), (OWN_ROOM, -2.0), (NEWCOMER, -0.75)] {
+            direct[0][feature] = price;
+        }
+        direct[SMALL_STRAY][EMPTY] = -1.5;
+        let hidden = from_fn(|_| from_fn(|_| 0.5 * rng.sample::<f32, _>(StandardNormal)));
+        Self { hidden, direct, output: [[0.0; NODE]; HIDDEN] }.moved(&[0.0; PARAMETERS])
     }
 
-    pub fn new(parameters: &[f32]) -> Self {
-        let mut parameters = parameters.iter().copied();
-        let mut next = || parameters.next().expect("there are PARAMETERS of them");
-        let grid = |weight: f32, steps: f32| (weight * steps).round() / steps;
-        let mut layer = |steps| std::array::from_fn(|_| grid(next(), steps));
-        let node = std::array::from_fn(|feature| if feature == RISK { [0.0; HIDDEN] } else { layer(64.0) });
-        let context = std::array::from_fn(|_| layer(64.0));
-        let output = layer(32.0);
-        let linear = std::array::from_fn(|it| grid(if it == RISK { -1.0 - next().abs() } else { next() }, 64.0));
-        Self { node, context, output, linear }
+    /// This network with `parameters` added to its adjustable weights.
+    pub fn moved(&self, parameters: &[f32; PARAMETERS]) -> Self {
+        let Self { mut hidden, mut direct, mut output } = *self;
+        let mut parameters = parameters.iter();
+        let mut adjust = |weight: &mut f32, scale: f32| {
+            let change = scale * parameters.next().expect("PARAMETERS counts the weights below");
+            *weight = ((*weight + change) * WEIGHT_STEPS).round() / WEIGHT_STEPS;
+        };
+        (0..NODE).filter(|&feature| feature != RISK).for_each(|feature| adjust(&mut direct[0][feature], 1.0));
+        for feature in CONTEXTUAL {
+            direct[1..].iter_mut().for_each(|prices| adjust(&mut prices[feature], 1.0));
+            output.iter_mut().for_each(|prices| adjust(&mut prices[feature], 0.25));
+        }
+        hidden.as_flattened_mut().iter_mut().for_each(|weight| adjust(weight, 0.5));
+        Self { hidden, direct, output }
     }
 
     pub fn scores(&self, features: &Features) -> impl Iterator<Item = f32> {
-        let shared = accumulate([0.0; HIDDEN], &features.context, &self.context);
-        features.nodes.iter().map(move |row| {
-            let hidden = accumulate(shared, row, &self.node).map(|it| if it > 0.0 { it } else { 0.0 });
-            dot(&hidden, &self.output) + dot(row, &self.linear)
-        })
+        let hidden = accumulate([0.0; HIDDEN], &features.context, &self.hidden).map(|it| it.max(0.0));
+        let prices = accumulate(accumulate([0.0; NODE], &features.context, &self.direct), &hidden, &self.output);
+        let prices = prices.map(|price| (price * PRICE_STEPS).floor());
+        features.nodes.iter().map(move |row| dot(row, &prices))
     }
 
     pub fn to_onnx(&self) -> Model {
@@ -59,17 +85,19 @@ impl Network {
             .set_metadata(FORMAT.0, FORMAT.1)
             .input("nodes", Element::Float, &[Axis::Free("candidates"), Axis::Fixed(NODE)])
             .input("context", Element::Float, &[Axis::Fixed(1), Axis::Fixed(CONTEXT)])
-            .floats("node_weights", &[NODE, HIDDEN], self.node.as_flattened())
-            .floats("context_weights", &[CONTEXT, HIDDEN], self.context.as_flattened())
-            .floats("output_weights", &[HIDDEN, 1], &self.output)
-            .floats("linear_weights", &[NODE, 1], &self.linear)
-            .node("MatMul", &["nodes", "node_weights"], &["own"], vec![])
-            .node("MatMul", &["context", "context_weights"], &["shared"], vec![])
-            .node("Add", &["own", "shared"], &["sum"], vec![])
-            .node("Relu", &["sum"], &["hidden"], vec![])
+            .floats("hidden_weights", &[CONTEXT, HIDDEN], self.hidden.as_flattened())
+            .floats("direct_weights", &[CONTEXT, NODE], self.direct.as_flattened())
+            .floats("output_weights", &[HIDDEN, NODE], self.output.as_flattened())
+            .floats("price_steps", &[1, 1], &[PRICE_STEPS])
+            .node("MatMul", &["context", "hidden_weights"], &["sums"], vec![])
+            .node("Relu", &["sums"], &["hidden"], vec![])
             .node("MatMul", &["hidden", "output_weights"], &["deep"], vec![])
-            .node("MatMul", &["nodes", "linear_weights"], &["linear"], vec![])
-            .node("Add", &["deep", "linear"], &[SCORES], vec![])
+            .node("MatMul", &["context", "direct_weights"], &["direct"], vec![])
+            .node("Add", &["deep", "direct"], &["fine"], vec![])
+            .node("Mul", &["fine", "price_steps"], &["scaled"], vec![])
+            .node("Floor", &["scaled"], &["prices"], vec![])
+            .node("Transpose", &["prices"], &["column"], vec![("perm", Value::Ints(vec![1, 0]))])
+            .node("MatMul", &["nodes", "column"], &[SCORES], vec![])
             .output(SCORES, Element::Float, &[Axis::Free("candidates"), Axis::Fixed(1)]);
         model
     }
@@ -80,11 +108,11 @@ pub fn best(scores: impl Iterator<Item = f32>) -> usize {
     scores.enumerate().fold((0, f32::NEG_INFINITY), |best, next| if next.1 > best.1 { next } else { best }).0
 }
 
-fn accumulate<const N: usize>(
-    mut sums: [f32; HIDDEN],
+fn accumulate<const N: usize, const M: usize>(
+    mut sums: [f32; M],
     inputs: &[f32; N],
-    weights: &[[f32; HIDDEN]; N],
-) -> [f32; HIDDEN] {
+    weights: &[[f32; M]; N],
+) -> [f32; M] {
     for (input, weights) in inputs.iter().zip(weights) {
         for (sum, weight) in sums.iter_mut().zip(weights) {
             *sum += input * weight;
@@ -98,7 +126,7 @@ fn dot<const N: usize>(left: &[f32; N], right: &[f32; N]) -> f32 {
     const { assert!(N.is_multiple_of(4)) };
     let mut lanes = [0.0; 4];
     for (left, right) in left.as_chunks::<4>().0.iter().zip(right.as_chunks::<4>().0) {
-        lanes = std::array::from_fn(|lane| lanes[lane] + left[lane] * right[lane]);
+        lanes = from_fn(|lane| lanes[lane] + left[lane] * right[lane]);
     }
     lanes.iter().sum()
 }

@@ -131,8 +131,8 @@ impl<E, P: FnMut(&Index, &Member, &[usize], i64) -> Result<usize, E>> Replay<'_,
         {
             self.departures.pop();
             let Placement { node, start } = self.placements[job].expect("only a job that started departs");
+            self.index.record_lifetime(&self.jobs[job].pod, end - start);
             self.index.subtract(&self.jobs[job].pod, node, start);
-            self.index.record_lifetime(self.jobs[job].pod.workload, end - start);
             freed.push(node);
         }
         freed.sort_unstable();

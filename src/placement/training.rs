@@ -5,7 +5,7 @@
 //! cost shows much later, so a random action's effect is lost among the others', while a random change of the weights
 //! acts on all of them alike. Each change is played forwards and backwards on one trace, each the other's baseline.
 
-use std::convert::Infallible;
+use std::{array::from_fn, convert::Infallible};
 
 use rand::{RngExt, SeedableRng, rngs::ChaCha8Rng};
 use rand_distr::StandardNormal;
@@ -22,20 +22,28 @@ use super::{
 use crate::ml::adam::Adam;
 
 /// The steps that the shipped model was trained for.
-pub const STEPS: u32 = 200;
+pub const STEPS: u32 = 500;
 /// Traces in one step.
-const BATCH: u64 = 64;
-const CHECKPOINTS: u32 = 12;
-const VALIDATION_TRACES: u64 = 96;
-/// Exposure below this many neighbours for each pod counts as next to none.
-const NEGLIGIBLE: f64 = 0.02;
+const BATCH: u64 = 80;
+/// The standard deviation of the exploration.
+const SIGMA: f32 = 0.2;
+/// Adam's first step size, which falls to a tenth.
+const RATE: f32 = 0.04;
+/// Draws parameters back to the start, so that those which hardly matter do not wander.
+const DECAY: f32 = 0.04;
+/// The most that one trace may say for or against a change.
+const CLIP: f64 = 0.25;
+/// Exposure of this many neighbours for each pod counts as little.
+const LITTLE: f64 = 0.1;
+const CHECKPOINTS: u32 = 10;
+const VALIDATION_TRACES: u32 = 128;
 
 /// One point of the learning curve.
-#[derive(Clone, Copy, Debug, PartialEq)]
+#[derive(Clone, Copy, Debug)]
 pub struct Checkpoint {
     /// The steps taken.
     pub step: u32,
-    /// The geometric mean, over generated traces that training never plays, of exposure over greedy's.
+    /// The geometric mean, over generated traces that training never plays, of the cost over greedy's.
     pub versus_greedy: f64,
 }
 
@@ -43,68 +51,51 @@ pub struct Checkpoint {
 pub struct Trained {
     /// The contents of the model's file.
     pub onnx: Vec<u8>,
-    /// Every checkpoint, from before the first step.
+    /// From before the first step to after the last.
     pub curve: Vec<Checkpoint>,
-    /// The best of them, which the model is.
-    pub kept: Checkpoint,
 }
 
-/// Trains from random weights, calling `stepped` after each step. The result depends on `seed` and `steps` alone.
+/// Trains a model, calling `stepped` after each step. The result depends on `seed` and `steps` alone.
 pub fn train(seed: u64, steps: u32, mut stepped: impl FnMut()) -> Trained {
-    let validation = Validation::new(seed, VALIDATION_TRACES.min(steps.into()));
-    let mut parameters = Network::initial(&mut stream(seed, 0));
-    let mut adam = Adam::new(PARAMETERS);
-    let checkpoint = |step, parameters: &[f32]| {
-        let network = Network::new(parameters);
-        (Checkpoint { step, versus_greedy: validation.versus_greedy(&network) }, network)
-    };
-    let mut checkpoints = vec![checkpoint(0, &parameters)];
+    // A short trial run is not kept waiting for a full validation.
+    let validation = Validation::new(seed, VALIDATION_TRACES.min(steps).max(1));
+    let start = Network::start(&mut stream(seed, 0));
+    let (mut parameters, mut adam) = ([0.0; PARAMETERS], Adam::new(PARAMETERS));
+    let mut curve = vec![Checkpoint { step: 0, versus_greedy: validation.versus_greedy(&start) }];
     for step in 1..=steps {
-        let remaining = 1.0 - (step - 1) as f32 / steps as f32;
-        let gradient = gradient(&parameters, seed, step);
-        adam.descend(&mut parameters, &gradient, 0.04 * (0.1 + 0.9 * remaining));
+        let rate = RATE * (1.0 - 0.9 * step as f32 / steps as f32);
+        let gradient = gradient(&start, &parameters, seed, step);
+        adam.descend(&mut parameters, &gradient, rate);
+        parameters.iter_mut().for_each(|it| *it *= 1.0 - DECAY * rate);
         if step == steps || step.is_multiple_of(steps.div_ceil(CHECKPOINTS)) {
-            checkpoints.push(checkpoint(step, &parameters));
+            curve.push(Checkpoint { step, versus_greedy: validation.versus_greedy(&start.moved(&parameters)) });
         }
         stepped();
     }
-    let curve = checkpoints.iter().map(|(point, _)| *point).collect();
-    let (kept, network) = checkpoints
-        .into_iter()
-        .min_by(|one, other| one.0.versus_greedy.total_cmp(&other.0.versus_greedy))
-        .expect("there is one before the first step");
-    Trained { onnx: network.to_onnx().to_bytes(), curve, kept }
+    Trained { onnx: start.moved(&parameters).to_onnx().to_bytes(), curve }
 }
 
-/// The direction, up to a factor, in which the mean logarithm of exposure rises.
-fn gradient(parameters: &[f32], seed: u64, step: u32) -> Vec<f32> {
-    let sigma = 0.1;
+/// The direction, up to a factor, in which the mean logarithm of the cost rises.
+fn gradient(start: &Network, parameters: &[f32; PARAMETERS], seed: u64, step: u32) -> [f32; PARAMETERS] {
     let sample = |episode| {
         let mut rng = stream(seed, u64::from(step) << 32 | episode);
         let trace = training_trace(&mut rng);
-        let noise: Vec<f32> = rng.sample_iter(StandardNormal).take(PARAMETERS).collect();
-        let [forwards, backwards] = [sigma, -sigma].map(|reach| {
-            let explored: Vec<_> = parameters.iter().zip(&noise).map(|(it, noise)| it + reach * noise).collect();
-            learned_cost(&trace, &Network::new(&explored))
-        });
-        // About half the logarithm of their ratio, but bounded, so that no one trace decides a step.
-        let clip = 0.25;
-        ((((forwards - backwards) / (forwards + backwards)) as f32).clamp(-clip, clip), noise)
+        let noise: [f32; PARAMETERS] = from_fn(|_| rng.sample(StandardNormal));
+        let [forwards, backwards] = [SIGMA, -SIGMA]
+            .map(|reach| learned_cost(&trace, &start.moved(&from_fn(|it| parameters[it] + reach * noise[it]))));
+        // About half the logarithm of their ratio.
+        (((forwards - backwards) / (forwards + backwards)).clamp(-CLIP, CLIP) as f32, noise)
     };
     // Summed in order, so that the number of threads changes nothing.
     let samples: Vec<_> = (0..BATCH).into_par_iter().map(sample).collect();
-    let mut gradient = vec![0.0; PARAMETERS];
-    for (harm, noise) in samples {
-        gradient.iter_mut().zip(noise).for_each(|(slope, noise)| *slope += harm * noise);
-    }
-    gradient
+    samples.iter().fold([0.0; PARAMETERS], |sum, (harm, noise)| from_fn(|it| sum[it] + harm * noise[it]))
 }
 
 fn training_trace(rng: &mut ChaCha8Rng) -> Trace {
-    if rng.random_bool(0.15) {
+    if rng.random_bool(0.25) {
         return generator::quiet(rng);
     }
-    let nodes = if rng.random_bool(0.1) { 3.0..12.0 } else { 12.0..48.0 };
+    let nodes = if rng.random_bool(0.12) { 3.0..32.0 } else { 32.0..64.0 };
     let nodes = generator::log_uniform(rng, nodes);
     generator::busy(rng, nodes as usize)
 }
@@ -113,15 +104,15 @@ fn training_trace(rng: &mut ChaCha8Rng) -> Trace {
 struct Validation(Vec<(Trace, f64)>);
 
 impl Validation {
-    fn new(seed: u64, traces: u64) -> Self {
+    fn new(seed: u64, traces: u32) -> Self {
         let case = |number| {
-            let mut rng = stream(seed, 1 + number);
-            let nodes = generator::log_uniform(&mut rng, 10.0..160.0);
+            let mut rng = stream(seed, u64::from(number));
+            let nodes = generator::log_uniform(&mut rng, 20.0..200.0);
             let trace = generator::busy(&mut rng, nodes as usize);
             let greedy = cost(&trace, |index, pod, nodes, _| strategy::greedy(index, pod, nodes));
             (trace, greedy)
         };
-        Self((0..traces.max(1)).into_par_iter().map(case).collect())
+        Self((1..=traces).into_par_iter().map(case).collect())
     }
 
     fn versus_greedy(&self, network: &Network) -> f64 {
@@ -139,11 +130,11 @@ fn learned_cost(trace: &Trace, network: &Network) -> f64 {
     })
 }
 
-/// Exposure, raised a little so that a ratio of two is never one of next to nothing.
+/// Exposure, raised so that the ratio of two costs is never that of two trifles.
 fn cost(trace: &Trace, mut policy: impl FnMut(&Index, &Member, &[usize], i64) -> usize) -> f64 {
     let Ok(placements) = trace.replay(|index, pod, nodes, now| Ok::<_, Infallible>(policy(index, pod, nodes, now)));
     let pod_seconds: i64 = trace.jobs.iter().map(|job| job.duration).sum();
-    trace.summary(&placements, PROBE_SECONDS).exposure + NEGLIGIBLE * pod_seconds as f64 + 1.0
+    trace.summary(&placements, PROBE_SECONDS).exposure + LITTLE * pod_seconds as f64 + 1.0
 }
 
 /// One of a seed's independent sequences.
