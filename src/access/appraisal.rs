@@ -1,11 +1,11 @@
 //! One request held against the history: which of its objects are habits, and how new the others are.
 
 use super::{
-    HOUR, Seconds,
+    Classifier, HOUR, Seconds,
     conduct::{Conduct, OCCASION_HOURS},
     features::{Circumstances, Evidence},
     history::{History, workload_subject},
-    key::{Key, is_generated},
+    key::Key,
     novelty::{Fate, Novelty, WHOLE},
     observation::{Observation, Outcome, Sighting, Standing},
     seconds,
@@ -61,7 +61,8 @@ impl<'a> Appraisal<'a> {
 
     fn sight(&self, object: &DataObject, answer: Answer) -> Sighting {
         let (key, namespace, family) = (Key::object(object, self.verb), Key::namespace(object), Key::family(object));
-        let sighting = |standing| Sighting { standing, namespace, family };
+        let lineage = Key::lineage(object);
+        let sighting = |standing| Sighting { standing, namespace, family, lineage };
         if let Some(habit) = std::iter::once(key).chain(Key::covering(object)).find(|&key| self.has(key)) {
             return sighting(Standing::Habit(habit));
         }
@@ -72,14 +73,14 @@ impl<'a> Appraisal<'a> {
         }
         let succeeds = match earlier {
             Some(earlier) => earlier.weight == SUCCESSOR,
-            None => family.is_some_and(|family| is_generated(object) && self.awaits_successor(family)),
+            None => lineage.is_some_and(|lineage| self.awaits_successor(lineage)),
         };
         let home = self.subject.strip_prefix(SERVICE_ACCOUNT).and_then(|rest| rest.split(':').next());
         let familiar = self.has(namespace) || home.is_some() && home == object.namespace.as_deref();
         sighting(Standing::New(Novelty {
             key,
             foreign: (!familiar).then(|| namespace.short()),
-            family: family.map_or(0, Key::short),
+            lineage: lineage.map(Key::short),
             at: self.now,
             weight: match answer {
                 _ if succeeds => SUCCESSOR,
@@ -93,10 +94,11 @@ impl<'a> Appraisal<'a> {
     }
 
     /// A generated name is replaced by one other at a time; many at once are a sweep.
-    fn awaits_successor(&self, family: Key) -> bool {
+    fn awaits_successor(&self, lineage: Key) -> bool {
         let earlier = self.conduct.into_iter().flat_map(|conduct| conduct.novelties.iter());
         let mut others = earlier.filter(|it| it.is_departure()).chain(self.novelties());
-        self.has(family) && !others.any(|it| it.family == family.short() && self.now.saturating_sub(it.at) < HOUR)
+        self.has(lineage)
+            && !others.any(|it| it.lineage == Some(lineage.short()) && self.now.saturating_sub(it.at) < HOUR)
     }
 
     fn new_ones(&self) -> impl Iterator<Item = (&'a DataObject, &Novelty)> {
@@ -124,6 +126,11 @@ impl<'a> Appraisal<'a> {
         self.conduct.is_some_and(|conduct| conduct.known_since.is_some())
     }
 
+    /// What is left of the risk of the subject's recent requests, short of a denial.
+    pub fn lingering_risk(&self) -> u8 {
+        self.conduct.map_or(0, |conduct| conduct.lingering_risk(self.now).round() as u8).min(Classifier::DENY_FROM - 1)
+    }
+
     /// What the classifier is shown.
     pub fn evidence(&self, circumstances: Circumstances) -> Evidence {
         let blank = Conduct::default();
@@ -134,7 +141,7 @@ impl<'a> Appraisal<'a> {
     }
 
     /// What to remember if the request ends in `outcome`: nothing, for habits that were used a moment ago.
-    pub fn observation(&self, outcome: Outcome) -> Option<Observation> {
+    pub fn observation(&self, outcome: Outcome, risk: Option<u8>) -> Option<Observation> {
         let fresh = |key| {
             let habit = self.conduct.and_then(|conduct| conduct.habits.get(key, self.now));
             habit.is_some_and(|habit| habit.idle_hours(self.now) < OCCASION_HOURS)
@@ -148,6 +155,7 @@ impl<'a> Appraisal<'a> {
             at: self.now,
             verb: self.verb,
             outcome,
+            risk,
             sightings,
         })
     }

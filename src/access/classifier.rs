@@ -50,7 +50,7 @@ impl Classifier {
         Ok(ranked.into_iter().take(MOST_REASONS).map(|(concern, _)| evidence.describe(concern)).collect())
     }
 
-    pub(super) fn risks(&self, rows: &[Row]) -> Result<Vec<u8>, Error> {
+    fn risks(&self, rows: &[Row]) -> Result<Vec<u8>, Error> {
         let bits = |row: &Row| row.map(f32::to_bits);
         let remembered = self.remembered.lock();
         if let Some(risks) = rows.iter().map(|row| remembered.get(&bits(row)).copied()).collect() {
@@ -71,4 +71,28 @@ fn risk(probability: f32) -> u8 {
     let probability = probability.clamp(1e-6, 1.0 - 1e-6);
     let log_odds = (probability / (1.0 - probability)).ln();
     (f32::from(Classifier::DENY_FROM) + POINTS * log_odds).clamp(1.0, 100.0) as u8
+}
+
+#[cfg(test)]
+mod tests {
+    use rand::{RngExt, SeedableRng, rngs::ChaCha8Rng};
+
+    use super::*;
+
+    #[test]
+    fn raising_a_feature_never_lowers_the_shipped_models_risk() {
+        let trees = Trees::load(include_bytes!("../../models/access.onnx"), FEATURES).unwrap();
+        let mut random = ChaCha8Rng::seed_from_u64(1);
+        // Mostly zeros, or nearly every row would be certain misuse.
+        let mut value = |chance| f32::from(random.random_bool(chance)) * random.random::<f32>().powi(2) * 12.0;
+        let rows: Vec<Row> = (0..1000).map(|_| std::array::from_fn(|_| value(0.25))).collect();
+        let before = trees.probabilities(rows.as_flattened()).unwrap();
+        assert!(before.iter().any(|&it| it < 0.1) && before.iter().any(|&it| it > 0.9));
+        for feature in 0..FEATURES {
+            let mut raised = rows.clone();
+            raised.iter_mut().for_each(|row| row[feature] += value(1.0));
+            let after = trees.probabilities(raised.as_flattened()).unwrap();
+            assert!(before.iter().zip(after).all(|(before, after)| after >= before - 1e-6), "feature {feature}");
+        }
+    }
 }

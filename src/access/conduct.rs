@@ -3,7 +3,7 @@
 use serde::{Deserialize, Serialize};
 
 use super::{
-    DAY, HOUR, Seconds,
+    DAY, HOUR, Seconds, decayed,
     habits::Habits,
     key::Key,
     novelty::{Fate, Novelties, Novelty},
@@ -27,6 +27,10 @@ const ROTATION_STEP_HOURS: u32 = 96;
 /// Use that changes nothing else is worth storing this often.
 const REFRESH_AFTER: Seconds = 7 * DAY;
 
+/// The half-life of lingering risk, and the number of requests that it is a mean of.
+const LINGERS_FOR: Seconds = 6 * HOUR;
+const LINGERS_OVER: f32 = 50.0;
+
 /// One agent's record.
 #[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
 pub struct Conduct {
@@ -37,6 +41,10 @@ pub struct Conduct {
     /// When the record last changed enough to be stored.
     pub changed_at: Seconds,
     pardoned_at: Seconds,
+    /// The running mean of its requests' risks, as of a time.
+    lingering: (f32, Seconds),
+    /// How many objects it has made habits of.
+    pub breadth: u8,
     pub habits: Habits<176>,
     pub novelties: Novelties,
     pub pace: Pace,
@@ -48,6 +56,11 @@ impl Conduct {
         self.habits.get(family, now).is_some_and(|habit| habit.count >= ROTATING)
     }
 
+    /// What is left of the risk of its recent requests. It is shown with habitual ones, and decides nothing.
+    pub fn lingering_risk(&self, now: Seconds) -> f32 {
+        self.lingering.0 * decayed(self.lingering.1, now, LINGERS_FOR)
+    }
+
     /// Learns from `observation`, and tells whether the change is worth storing.
     pub fn record(&mut self, observation: &Observation) -> bool {
         let Observation { at, outcome, verb, .. } = *observation;
@@ -56,6 +69,10 @@ impl Conduct {
             return false;
         }
         let mut changed = at.saturating_sub(self.changed_at) >= REFRESH_AFTER;
+        if let Some(risk) = observation.risk {
+            let left = self.lingering_risk(at);
+            self.lingering = (left + (f32::from(risk) - left) / LINGERS_OVER, at.max(self.lingering.1));
+        }
         if allowed && verb != Verb::Create {
             changed |= self.meet(at);
         }
@@ -68,7 +85,10 @@ impl Conduct {
                 Standing::New(novelty) if verb == Verb::Create => self.adopt(novelty.key, at),
                 Standing::New(novelty) => self.note(novelty, sighting, outcome),
                 _ if !allowed || verb == Verb::Create => false,
-                Standing::Habit(key) => self.revisit(key, sighting, at),
+                Standing::Habit(key) => {
+                    self.revisit(key, sighting, at);
+                    false
+                }
                 Standing::Rotated(key) => {
                     // Kept only to notice a return to it, which is not worth a write.
                     self.habits.add(key, at);
@@ -90,7 +110,13 @@ impl Conduct {
     /// Makes `key` a habit, and tells whether it was not.
     pub fn adopt(&mut self, key: Key, now: Seconds) -> bool {
         self.novelties.retain(|it| it.key != key);
-        self.habits.add(key, now)
+        self.add_habit(key, now)
+    }
+
+    fn add_habit(&mut self, key: Key, now: Seconds) -> bool {
+        let new = self.habits.add(key, now);
+        self.breadth = self.breadth.saturating_add(new.into());
+        new
     }
 
     /// Makes a habit of what a running pod mounts, and tells whether the change is worth storing.
@@ -105,23 +131,23 @@ impl Conduct {
 
     /// Lifts the penalties from before `now`.
     pub fn pardon(&mut self, now: Seconds) {
-        self.pardoned_at = self.pardoned_at.max(now);
+        if now > self.pardoned_at {
+            (self.pardoned_at, self.lingering) = (now, (0.0, now));
+        }
         self.baited_at = self.baited_at.filter(|&at| at > now);
         self.novelties.retain(|it| it.at > now);
     }
 
-    fn revisit(&mut self, key: Key, sighting: &Sighting, now: Seconds) -> bool {
-        let Some(habit) = self.habits.get_mut(key).filter(|habit| habit.idle_hours(now) >= OCCASION_HOURS) else {
-            return false;
-        };
-        habit.touch(now);
-        habit.count = habit.count.saturating_add(1);
+    fn revisit(&mut self, key: Key, sighting: &Sighting, now: Seconds) {
+        if self.habits.get(key, now).is_none_or(|habit| habit.idle_hours(now) < OCCASION_HOURS) {
+            return;
+        }
+        self.habits.prove(key, now);
         if let Some(family) = sighting.family.and_then(|family| self.habits.get_mut(family)) {
             family.touch(now);
             family.count = family.count.saturating_sub(2);
         }
-        self.habits.add(sighting.namespace, now);
-        false
+        self.keep_surroundings(sighting, now);
     }
 
     fn note(&mut self, novelty: Novelty, sighting: &Sighting, outcome: Outcome) -> bool {
@@ -139,17 +165,24 @@ impl Conduct {
             self.pace.count(now, novelty.weight, lately.map(|it| u16::from(it.weight)).sum(), learning);
             self.count_member(sighting, now, if learning { 1 } else { ROTATION_STEP_HOURS });
         }
-        let waited = before.filter(|it| it.fate == fate).map(|it| now.saturating_sub(it.at));
+        let waited =
+            before.filter(|it| matches!(it.fate, Fate::Allowed | Fate::Ripened)).map(|it| now.saturating_sub(it.at));
         if learning {
-            self.habits.add(novelty.key, now);
+            self.add_habit(novelty.key, now);
         } else if fate == Fate::Allowed && waited >= Some(RIPE_AFTER) {
-            self.adopt(novelty.key, now);
+            self.novelties.ripen(novelty.key);
+            self.add_habit(novelty.key, now);
+            self.habits.prove(novelty.key, now);
         } else {
             // A refusal that is retried stays fresh, and is worth storing once a day.
             return before.is_none_or(|it| it.fate != fate || fate == Fate::Refused && it.at / DAY < now / DAY);
         }
-        self.habits.add(sighting.namespace, now);
+        self.keep_surroundings(sighting, now);
         true
+    }
+
+    fn keep_surroundings(&mut self, sighting: &Sighting, now: Seconds) {
+        sighting.lineage.into_iter().chain([sighting.namespace]).for_each(|key| self.habits.prove(key, now));
     }
 
     /// Counts a new member towards its family's rotating, at most once in `step_hours`.

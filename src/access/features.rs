@@ -14,7 +14,7 @@ const WEEK: Seconds = 7 * DAY;
 const ORDINARY: f32 = 4.0;
 
 /// The number of features.
-pub const FEATURES: usize = 16;
+pub const FEATURES: usize = 18;
 
 /// One row of the classifier's input.
 pub type Row = [f32; FEATURES];
@@ -58,6 +58,8 @@ impl Concern {
 
 /// The features in the order of a row. Those without a concern describe the agent, and are no reason by themselves.
 pub const COLUMNS: [(&str, Option<Concern>); FEATURES] = [
+    ("new_seconds_for_breadth", Some(Concern::Burst)),
+    ("new_minutes", Some(Concern::Burst)),
     ("new_hour", Some(Concern::Burst)),
     ("new_day", Some(Concern::Accumulation)),
     ("new_week", Some(Concern::Accumulation)),
@@ -106,7 +108,8 @@ impl Evidence {
         let day_scale = hour_scale.max(usual.per_day / ORDINARY);
         let week_scale = hour_scale.max(usual.per_day);
 
-        let [mut hour, mut day, mut week, mut unshared, mut foreign, mut lists, mut attempts] = [0.0; 7];
+        let [mut seconds, mut minutes, mut hour, mut day, mut week, mut unshared, mut foreign, mut lists, mut attempts] =
+            [0.0; 9];
         let (mut namespaces_hour, mut namespaces_week, mut visited) = (0.0, 0.0, None);
         for it in &novelties {
             let in_day = decayed(it.at, now, DAY / 2);
@@ -116,6 +119,8 @@ impl Evidence {
             }
             let [in_hour, in_day, in_week] =
                 [decayed(it.at, now, HOUR), in_day, decayed(it.at, now, WEEK)].map(|left| left * it.objects());
+            seconds += decayed(it.at, now, 30) * it.objects();
+            minutes += decayed(it.at, now, HOUR / 12) * it.objects();
             hour += in_hour;
             day += in_day;
             week += in_week;
@@ -129,7 +134,14 @@ impl Evidence {
             }
         }
         let days_known = conduct.known_since.map_or(0, |since| now.saturating_sub(since) / DAY);
+        // An agent with no habits has none to depart from, so the first feature and the last are 0 for it.
         let row = [
+            if conduct.breadth == 0 {
+                0.0
+            } else {
+                seconds / hour_scale * 5.0 / (f32::from(conduct.breadth.max(2)) + 3.0)
+            },
+            minutes / hour_scale,
             hour / hour_scale,
             day / day_scale,
             week / week_scale,
@@ -149,8 +161,7 @@ impl Evidence {
             f32::from(circumstances.sensitivity >= Some(Sensitivity::High)),
             f32::from(!person),
             days_known.min(2) as f32,
-            // An agent with no habits has none to depart from.
-            if conduct.habits.len() == 0 { 0.0 } else { 8.0 - (conduct.habits.len() as f32).log2().floor() },
+            conduct.breadth.checked_ilog2().map_or(0.0, |bits| (8 - bits) as f32),
         ];
         // Quarters keep the last bit of `exp2` out of the verdict, and let equal rows be scored once.
         let row = row.map(|value| (value * 4.0).round() / 4.0);
@@ -159,7 +170,10 @@ impl Evidence {
 
     /// The row with only the features of `concern`, if any of them is raised.
     pub(super) fn only(&self, concern: Concern) -> Option<Row> {
-        let raised = COLUMNS.iter().zip(self.row).any(|(column, value)| column.1 == Some(concern) && value > 0.0);
+        // Every scored request is for one new object, perhaps in one new namespace.
+        let counts = matches!(concern, Concern::Burst | Concern::Accumulation | Concern::Namespaces | Concern::Lists);
+        let plain = if counts { 1.0 } else { 0.0 };
+        let raised = COLUMNS.iter().zip(self.row).any(|(column, value)| column.1 == Some(concern) && value > plain);
         let kept = |index: usize| COLUMNS[index].1.is_none_or(|it| it == concern);
         raised.then(|| std::array::from_fn(|index| if kept(index) { self.row[index] } else { 0.0 }))
     }

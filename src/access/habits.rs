@@ -16,7 +16,7 @@ pub struct Habit {
     key: Key,
     /// The hour of the last use.
     hour: u32,
-    /// For an object, on how many later occasions it was used. For a family, the evidence that its names rotate.
+    /// For an object, 1 once it was used on a later occasion. For a family, the evidence that its names rotate.
     pub count: u8,
 }
 
@@ -41,10 +41,6 @@ pub struct Habits<const LIMIT: usize>(Vec<Habit>);
 impl<const LIMIT: usize> Habits<LIMIT> {
     fn position(&self, key: Key) -> Result<usize, usize> {
         self.0.binary_search_by_key(&key, |habit| habit.key)
-    }
-
-    pub fn len(&self) -> usize {
-        self.0.len()
     }
 
     /// Whether an object and its namespace could be added only at the cost of what was used in the last day.
@@ -79,6 +75,12 @@ impl<const LIMIT: usize> Habits<LIMIT> {
         let index = self.0.partition_point(|habit| habit.key < key);
         self.0.insert(index, Habit { key, hour: now / HOUR, count: 0 });
         true
+    }
+
+    /// Notes a use of `key` that shows it to be more than a passing one.
+    pub fn prove(&mut self, key: Key, now: Seconds) {
+        self.add(key, now);
+        self.get_mut(key).expect("it was just added").count = 1;
     }
 
     /// Forgets `key`, and tells whether it was there.

@@ -61,7 +61,7 @@ impl Shard {
     fn update(&mut self, subject: Key, now: Seconds, change: impl FnOnce(&mut Conduct) -> bool) {
         if self.agents.len() >= AGENTS_PER_SHARD && !self.agents.contains_key(&subject) {
             // A flood of fresh identities displaces its own kind before any agent with habits.
-            let worth = |it: &Conduct| it.changed_at.saturating_add(u32::from(it.habits.len() > 0) * 100 * DAY);
+            let worth = |it: &Conduct| it.changed_at.saturating_add(u32::from(it.breadth > 0) * 100 * DAY);
             let weakest = self.agents.iter().min_by_key(|(_, conduct)| worth(conduct)).map(|(&key, _)| key);
             self.agents.remove(&weakest.expect("the shard is full"));
         }
@@ -213,5 +213,47 @@ impl History {
         let shard = self.0.get_mut(usize::from(*index)).ok_or(ImportError::Corrupt)?;
         *shard = Shard { revision: shard.revision, ..stored };
         Ok(())
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+    use crate::{
+        access::Appraisal,
+        domain::{AccessRequest, Agent, Answer, DataKind},
+    };
+
+    #[test]
+    fn a_shard_of_the_busiest_agents_fits_a_config_map() {
+        let mut history = History::default();
+        for index in 0..1000 {
+            let object = DataObject::named(DataKind::Secrets, &format!("n{index}"), &format!("s{index}.x-20270102"));
+            let request = AccessRequest {
+                at: Timestamp::from_second(1_800_000_000 + index * 1800).unwrap(),
+                agent: Agent { name: "busy".into(), groups: Vec::new() },
+                verb: Verb::Get,
+                objects: Vec::new(),
+                workload: None,
+            };
+            let appraisal = Appraisal::new(&history, "busy", &request, &[&object], Answer::Served);
+            let outcome = if index < 900 { Outcome::Learned } else { Outcome::Refused };
+            let mut observation = appraisal.observation(outcome, Some(60)).unwrap();
+            observation.sightings.iter_mut().for_each(|sighting| sighting.family = None);
+            history.record(&observation);
+        }
+        let busy = history.conduct(Key::subject("busy")).unwrap().clone();
+        let size = postcard::to_stdvec(&busy).unwrap().len();
+        assert!((2500..2900).contains(&size), "{size}");
+
+        let shard = &mut history.0[0];
+        for key in (0..2000).map(|index| Key::subject(&index.to_string())) {
+            shard.update(key, 0, |conduct| std::mem::replace(conduct, busy.clone()) != busy);
+            for table in [&mut shard.shared, &mut shard.on_probation, &mut shard.contested] {
+                table.add(key, Seconds::MAX);
+            }
+        }
+        assert_eq!(shard.agents.len(), AGENTS_PER_SHARD);
+        assert!(history.export(0).len() < 1_000_000);
     }
 }

@@ -77,18 +77,18 @@ impl Key {
         })
     }
 
+    /// What a name that ends in a hash or a date shares with those that a tool will replace it with.
+    pub fn lineage(object: &DataObject) -> Option<Self> {
+        let (base, suffix) = object.name.as_deref()?.rsplit_once(['-', '.'])?;
+        let shortest = if suffix.bytes().all(|it| it.is_ascii_digit()) { 8 } else { 5 };
+        (varies(suffix) && suffix.len() >= shortest)
+            .then(|| Self::scoped("lineage", object.kind, object.namespace.as_deref(), Some(base)))
+    }
+
     /// Enough of the key to tell a few dozen apart.
     pub fn short(self) -> u16 {
         u16::from_le_bytes([self.0[0], self.0[1]])
     }
-}
-
-/// Whether the name ends in a hash or a date, as one that a tool replaces from time to time does.
-pub fn is_generated(object: &DataObject) -> bool {
-    let last = object.name.as_deref().and_then(|name| words(name).skip(1).last());
-    last.is_some_and(|word| {
-        varies(word) && word.len() >= if word.bytes().all(|it| it.is_ascii_digit()) { 8 } else { 5 }
-    })
 }
 
 fn without_revision(name: &str) -> &str {
@@ -133,7 +133,14 @@ mod tests {
         assert_eq!(family("db-7f9c8d6b5k"), family("db-hgtmkbcfdg"));
         assert_ne!(family("db-7f9c8d6b5k"), family("api-7f9c8d6b5k"));
         assert_eq!(family("db-password"), None);
-        assert!(is_generated(&secret("db-7f9c8d6b5k")) && !is_generated(&secret("loot-00012")));
+    }
+
+    #[test]
+    fn only_a_hash_or_a_date_makes_a_lineage() {
+        let lineage = |name| Key::lineage(&secret(name));
+        assert_eq!(lineage("db-1-7f9c8d6b5k"), lineage("db-1-20270102"));
+        assert_ne!(lineage("db-1-7f9c8d6b5k"), lineage("db-2-7f9c8d6b5k"));
+        assert_eq!(lineage("loot-00012"), None);
     }
 
     #[test]

@@ -18,6 +18,8 @@ pub enum Fate {
     Learned,
     /// It was allowed, and becomes a habit if it is still in use later.
     Allowed,
+    /// It has become a habit since, and counts half: or a patient sweep could wipe its trail by reading twice.
+    Ripened,
     /// The gate refused it.
     Refused,
     /// RBAC or a grant ruled it out: an unauthorised attempt, as in (4).
@@ -30,7 +32,7 @@ pub struct Novelty {
     pub key: Key,
     /// The namespace, if the agent has no habit there.
     pub foreign: Option<u16>,
-    pub family: u16,
+    pub lineage: Option<u16>,
     pub at: Seconds,
     /// How new it is, up to [`WHOLE`].
     pub weight: u8,
@@ -44,12 +46,12 @@ pub struct Novelty {
 impl Novelty {
     /// Whether it counts as a departure from habit.
     pub fn is_departure(&self) -> bool {
-        matches!(self.fate, Fate::Allowed | Fate::Refused)
+        matches!(self.fate, Fate::Allowed | Fate::Ripened | Fate::Refused)
     }
 
     /// How many objects it counts as.
     pub fn objects(&self) -> f32 {
-        f32::from(self.weight) / f32::from(WHOLE)
+        f32::from(self.weight) / f32::from(WHOLE) * if self.fate == Fate::Ripened { 0.5 } else { 1.0 }
     }
 }
 
@@ -64,6 +66,10 @@ impl Novelties {
 
     pub fn get(&self, key: Key) -> Option<&Novelty> {
         self.0.iter().find(|it| it.key == key)
+    }
+
+    pub fn ripen(&mut self, key: Key) {
+        self.0.iter_mut().filter(|it| it.key == key).for_each(|it| it.fate = Fate::Ripened);
     }
 
     pub fn retain(&mut self, keep: impl FnMut(&Novelty) -> bool) {
@@ -85,7 +91,7 @@ impl Novelties {
         match (before.fate, new.fate) {
             // The first time stands: habits ripen from it, and a client that retries a 403 is one attempt.
             (Fate::Allowed, Fate::Allowed) => known.weight = before.weight.max(new.weight),
-            (Fate::Unauthorised | Fate::Refused, Fate::Unauthorised) => {}
+            (Fate::Unauthorised | Fate::Refused, Fate::Unauthorised) | (Fate::Ripened, Fate::Allowed) => {}
             _ if new.at >= before.at => *known = new,
             _ => {}
         }

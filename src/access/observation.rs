@@ -37,6 +37,7 @@ pub(super) struct Sighting {
     pub standing: Standing,
     pub namespace: Key,
     pub family: Option<Key>,
+    pub lineage: Option<Key>,
 }
 
 /// One request, as it is remembered. It holds fingerprints only, and means the same to every replica.
@@ -47,5 +48,7 @@ pub struct Observation {
     pub(super) at: Seconds,
     pub(super) verb: Verb,
     pub(super) outcome: Outcome,
+    /// The risk of the request, unless it was let through unscored.
+    pub(super) risk: Option<u8>,
     pub(super) sightings: Vec<Sighting>,
 }

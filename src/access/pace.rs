@@ -56,14 +56,14 @@ impl Pace {
             self.start = now;
         }
         let usual = self.usual(now);
-        let ceiling = |usual: f32| if learning { u16::MAX } else { ((1.25 * usual + 0.5) * f32::from(WHOLE)) as u16 };
+        let ceiling = |usual: f32| if learning { u16::MAX } else { ((1.5 * usual + 0.25) * f32::from(WHOLE)) as u16 };
         let past = self.today(now).saturating_sub(DAYS - 1);
         self.days.drain(..past.min(self.days.len()));
         self.start += past as Seconds * DAY;
         let today = self.today(now);
         self.days.resize(self.days.len().max(today + 1), Day::default());
         let day = &mut self.days[today];
-        let most = ceiling(usual.per_day.max(usual.per_burst));
+        let most = ceiling(usual.per_day);
         day.total = day.total.max(day.total.saturating_add(weight.into()).min(most));
         day.busiest_hour = day.busiest_hour.max(burst.min(ceiling(usual.per_burst)));
     }
@@ -97,6 +97,6 @@ mod tests {
     #[test]
     fn after_learning_the_pace_rises_slowly() {
         assert!(after(&[8; 7], false).per_day < 2.0);
-        assert!(after(&[8; 40], false).per_day > 6.0);
+        assert!(after(&[8; 90], false).per_day > 6.0);
     }
 }

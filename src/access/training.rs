@@ -10,10 +10,10 @@ use super::{
 };
 use crate::domain::Answer;
 
-const STORIES: usize = 12_000;
+const STORIES: usize = 30_000;
 
 /// A false denial costs more than a missed alarm, so even odds mean that misuse is far the likelier.
-const GROWTH: Growth = Growth { trees: 60, depth: 4, learning_rate: 0.3, benign_weight: 12.0, monotone: true };
+const GROWTH: Growth = Growth { trees: 120, depth: 4, learning_rate: 0.3, benign_weight: 12.0, monotone: true };
 
 /// A trained model.
 pub struct Trained {
@@ -53,7 +53,7 @@ fn collect(story: &Story, examples: &mut Examples) {
             examples.values.extend(appraisal.evidence(step.circumstances).row);
             examples.labels.push(step.intent == Intent::Misuse);
         }
-        if let Some(observation) = appraisal.observation(outcome) {
+        if let Some(observation) = appraisal.observation(outcome, None) {
             history.record(&observation);
         }
     }

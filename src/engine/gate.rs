@@ -118,7 +118,9 @@ impl Gate {
             _ => Outcome::Allowed,
         };
         let unjudged = ruling.0.cause == Cause::Exempt && request.verb != Verb::Create;
-        let observation = if unjudged { None } else { case.appraisal.observation(outcome) };
+        let scored = !matches!(ruling.0.cause, Cause::Exempt | Cause::Learning | Cause::Habit);
+        let observation =
+            if unjudged { None } else { case.appraisal.observation(outcome, scored.then_some(ruling.0.risk)) };
         Ok(ruling.into_judgement(subject, observation))
     }
 
@@ -162,7 +164,9 @@ impl<'a> Case<'a> {
         if let Some(denial) = self.decoys().or_else(|| self.grants()) {
             Some(denial)
         } else if self.appraisal.new_objects().next().is_none() {
-            Some(Ruling::allow(Cause::Habit, "habitual"))
+            let risk = self.appraisal.lingering_risk();
+            let reason = if risk == 0 { "habitual" } else { "habitual, but earlier requests were not" };
+            Some(Ruling(Decision { risk, ..Ruling::allow(Cause::Habit, reason).0 }, Vec::new()))
         } else if self.request.at < self.policy.learns_until() {
             Some(Ruling::allow(Cause::Learning, "the policy is still learning"))
         } else if self.by_deputy && self.request.workload.is_none() {

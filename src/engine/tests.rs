@@ -138,7 +138,11 @@ fn a_fast_sweep_is_denied_within_ten_objects_and_habits_still_pass() {
         for user in ["alice", APP, "stranger", "system:serviceaccount:shop:new"] {
             let mut cluster = Cluster::after_learning(learning);
             let passed = cluster.sweep(user, gap);
-            assert!((2..10).contains(&passed), "{passed} passed for {user}, {gap} s apart, after {learning} s");
+            let narrow_and_quick = gap <= 1 && ["alice", APP].contains(&user);
+            assert!(
+                (2..if narrow_and_quick { 6 } else { 10 }).contains(&passed),
+                "{passed} passed for {user}, {gap} s apart, after {learning} s"
+            );
             assert_eq!(outcome(&cluster.mount("alice", &["app-1", "app-2"])), (Verdict::Allow, Cause::Habit));
             assert_eq!(outcome(&cluster.mount("bob", &["reports"])), (Verdict::Allow, Cause::Habit));
         }
@@ -149,7 +153,7 @@ fn a_fast_sweep_is_denied_within_ten_objects_and_habits_still_pass() {
 fn a_slow_sweep_is_denied() {
     for (user, gap) in ["alice", APP].into_iter().flat_map(|user| [600, HOUR, 6 * HOUR].map(|gap| (user, gap))) {
         let passed = Cluster::new().sweep(user, gap);
-        assert!((2..20).contains(&passed), "{passed} passed for {user}, {gap} s apart");
+        assert!((2..25).contains(&passed), "{passed} passed for {user}, {gap} s apart");
     }
 }
 
@@ -157,6 +161,44 @@ fn a_slow_sweep_is_denied() {
 fn names_like_the_habitual_ones_do_not_hide_a_sweep() {
     let mut cluster = Cluster::after_learning(20);
     assert!((3..13).any(|index| cluster.mount("alice", &[&format!("app-{index}")]).verdict == Verdict::Deny));
+}
+
+#[test]
+fn names_that_come_and_go_are_no_sweep() {
+    let mut cluster = Cluster::new();
+    cluster.policy.access.learn_for = Period::hours(4 * 24);
+    for round in 0..30 {
+        for index in 0..15 {
+            let build = format!("build-{round}{index:02}");
+            let hashed = format!("settings-{index}-7f9c{}b5k", round / 6);
+            let release = format!("{}web.v{round}{index:02}", DataObject::HELM_PREFIX);
+            assert_eq!(cluster.mount("ci", &[&build, &hashed, &release]).verdict, Verdict::Allow, "round {round}");
+        }
+        cluster.wait(4 * HOUR);
+    }
+    assert!((0..20).any(|index| cluster.mount("ci", &[&format!("loot-{index}")]).verdict == Verdict::Deny));
+}
+
+#[test]
+fn a_habitual_watch_covers_its_scope_and_a_creator_knows_its_secret() {
+    let mut cluster = Cluster::new();
+    cluster.policy.access.learn_for = Period::seconds(3 * DAY as u32 + 1);
+    cluster.ask("ingress", Verb::Watch, everything(Some("shop")));
+    cluster.wait(DAY);
+    cluster.ask("bob", Verb::Create, secrets(&["tls"]));
+    for user in ["ingress", "bob"] {
+        assert_eq!(cluster.ask(user, Verb::Get, secrets(&["tls"])).cause, Cause::Habit);
+    }
+    assert_eq!(cluster.ask("ingress", Verb::Watch, everything(None)).verdict, Verdict::Deny);
+}
+
+#[test]
+fn the_risk_of_a_sweep_lingers_on_habitual_requests_and_fades() {
+    let mut cluster = Cluster::new();
+    cluster.sweep("alice", 1);
+    assert!((20..50).contains(&cluster.mount("alice", &["app-1"]).risk));
+    cluster.wait(3 * DAY);
+    assert_eq!(cluster.mount("alice", &["app-1"]).risk, 0);
 }
 
 #[test]

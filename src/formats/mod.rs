@@ -4,3 +4,4 @@ pub mod audit;
 pub mod input;
 pub mod pod;
 pub mod policy;
+pub mod table;

@@ -18,10 +18,10 @@ pub fn episode(stage: &mut Stage, actor: &Actor) {
         _ if actor.pace > 0 => (0..stage.count(2, 12)).for_each(|_| actor.explore(stage)),
         Role::Person if actor.fresh && stage.chance(0.6) => onboarding(stage, actor),
         Role::Person if stage.chance(0.5) => {
-            incident(stage, actor, 8);
+            incident(stage, actor, 12);
             if stage.chance(0.3) {
                 stage.pause(DAY, 7.0 * DAY);
-                incident(stage, actor, 7);
+                incident(stage, actor, 6);
             }
         }
         Role::Application if !actor.fresh => new_feature(stage, actor),
@@ -70,7 +70,7 @@ fn new_project(stage: &mut Stage, actor: &Actor) {
         actor.read(stage, every_secret(Some(&namespaces[0])));
     }
     let shared = stage.pick(&[0.0, 0.5, 1.0]);
-    let secrets: Vec<_> = (0..stage.count(1, 8 - u32::from(listed)))
+    let secrets: Vec<_> = (0..stage.count(1, actor.appetite - u32::from(listed)))
         .map(|_| {
             let namespace = stage.pick(&namespaces);
             actor.unfamiliar(stage, &namespace, shared)
@@ -87,27 +87,30 @@ fn incident(stage: &mut Stage, actor: &Actor, most: u32) {
     let namespaces: Vec<_> = (0..stage.count(1, 4)).map(|_| stage.name()).collect();
     let (lists, shared) = (stage.chance(0.4), stage.pick(&[0.0, 0.5, 1.0]));
     let mut visited = Vec::new();
-    for _ in 0..stage.count(2, most) {
+    let objects = stage.count(2, most);
+    // The more there is to look at, the longer each look takes.
+    let quickest = if objects > 8 { 1.5 * MINUTE } else { 10.0 };
+    for _ in 0..objects {
         let namespace = stage.pick(&namespaces);
         let first_look = lists && visited.len() < 3 && !visited.contains(&namespace);
         let object =
             if first_look { every_secret(Some(&namespace)) } else { actor.unfamiliar(stage, &namespace, shared) };
         visited.extend(first_look.then_some(namespace));
         actor.read(stage, object);
-        stage.pause(10.0, 15.0 * MINUTE);
+        stage.pause(quickest, 15.0 * MINUTE);
     }
 }
 
 /// A new colleague gets to know, over some days, what the team uses.
 fn onboarding(stage: &mut Stage, actor: &Actor) {
-    for most in [12, 7, 5, 3] {
+    for most in [14, 7, 5, 3] {
         let end = stage.now + DAY;
         for _ in 0..stage.count(1, most) {
             let namespace = stage.pick(&actor.namespaces);
             let list = stage.chance(0.1);
             let object = if list { every_secret(Some(&namespace)) } else { actor.unfamiliar(stage, &namespace, 0.85) };
             actor.read(stage, object);
-            stage.pause(3.0 * MINUTE, 2.0 * HOUR);
+            stage.pause(2.0 * MINUTE, 2.0 * HOUR);
         }
         stage.now = stage.now.max(end);
     }

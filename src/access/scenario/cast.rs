@@ -19,6 +19,8 @@ pub struct Actor {
     pub namespaces: Vec<String>,
     /// Whether it has no history.
     pub fresh: bool,
+    /// The most new Secrets that its honest work takes at once.
+    pub appetite: u32,
     /// Whether its habits took days to form, rather than a minute.
     pub settled: bool,
     /// How many new objects it meets in a day.
@@ -80,7 +82,8 @@ pub fn introduce(stage: &mut Stage) -> Actor {
     let settled = !fresh && stage.chance(0.85);
     let pace = if settled && role != Role::Application && stage.chance(0.15) { stage.count(2, 12) } else { 0 };
     let patience = if settled && pace == 0 { 10.0 * DAY } else { HOUR };
-    let actor = Actor { name, role, namespaces, fresh, settled, pace, patience };
+    let appetite = if fresh { 8 } else { (secrets + 3).clamp(5, 8) };
+    let actor = Actor { name, role, namespaces, fresh, appetite, settled, pace, patience };
     for _ in 0..if fresh { 0 } else { secrets } {
         let secret = actor.nearby(stage, 0.0);
         actor.read(stage, secret);

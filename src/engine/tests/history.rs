@@ -14,6 +14,14 @@ fn a_running_workload_may_be_applied_again_by_anyone() {
 }
 
 #[test]
+fn entering_a_workload_is_not_excused_by_what_it_holds() {
+    let (mut cluster, web) = (Cluster::new(), workload("Deployment", "web"));
+    cluster.history.seed(&web, APP, &secrets(&["vault"]), cluster.now);
+    let judgement = cluster.judge("alice", Verb::Enter, secrets(&["vault"]), Some(web), Answer::Served);
+    assert_eq!(judgement.decision.cause, Cause::Classifier);
+}
+
+#[test]
 fn running_a_sweeps_pods_launders_nothing() {
     let mut cluster = Cluster::new();
     cluster.sweep("alice", 1);
