@@ -50,7 +50,7 @@ fn victim(world: &mut World, index: usize) -> Theft {
     let (namespace, mut habits) = world.namespace(50);
     let loot = habits.split_off(world.within(2..12) as usize);
     let day = world.within(4..10);
-    let user = if index % 3 == 0 { world.unique("developer") } else { world.account(&namespace) };
+    let user = if index.is_multiple_of(3) { world.unique("developer") } else { world.account(&namespace) };
     match index % 3 {
         0 => {
             world.developer(&user, &habits, 0..day + 1);

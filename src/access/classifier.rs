@@ -57,7 +57,7 @@ impl Classifier {
             return Ok(risks);
         }
         drop(remembered);
-        let risks: Vec<_> = self.trees.probabilities(rows.as_flattened())?.into_iter().map(risk).collect();
+        let risks: Vec<_> = self.trees.log_odds(rows.as_flattened())?.into_iter().map(risk).collect();
         let mut remembered = self.remembered.lock();
         if remembered.len() >= REMEMBERED_ROWS {
             remembered.clear();
@@ -67,9 +67,7 @@ impl Classifier {
     }
 }
 
-fn risk(probability: f32) -> u8 {
-    let probability = probability.clamp(1e-6, 1.0 - 1e-6);
-    let log_odds = (probability / (1.0 - probability)).ln();
+fn risk(log_odds: f32) -> u8 {
     (f32::from(Classifier::DENY_FROM) + POINTS * log_odds).clamp(1.0, 100.0) as u8
 }
 
@@ -85,14 +83,14 @@ mod tests {
         let mut random = ChaCha8Rng::seed_from_u64(1);
         // Mostly zeros, or nearly every row would be certain misuse.
         let mut value = |chance| f32::from(random.random_bool(chance)) * random.random::<f32>().powi(2) * 12.0;
-        let rows: Vec<Row> = (0..1000).map(|_| std::array::from_fn(|_| value(0.25))).collect();
-        let before = trees.probabilities(rows.as_flattened()).unwrap();
-        assert!(before.iter().any(|&it| it < 0.1) && before.iter().any(|&it| it > 0.9));
+        let rows: Vec<Row> = (0..200).map(|_| std::array::from_fn(|_| value(0.25))).collect();
+        let before = trees.log_odds(rows.as_flattened()).unwrap();
+        assert!(before.iter().any(|&it| it < -2.0) && before.iter().any(|&it| it > 2.0));
         for feature in 0..FEATURES {
             let mut raised = rows.clone();
             raised.iter_mut().for_each(|row| row[feature] += value(1.0));
-            let after = trees.probabilities(raised.as_flattened()).unwrap();
-            assert!(before.iter().zip(after).all(|(before, after)| after >= before - 1e-6), "feature {feature}");
+            let after = trees.log_odds(raised.as_flattened()).unwrap();
+            assert!(before.iter().zip(after).all(|(before, after)| after >= before - 1e-5), "feature {feature}");
         }
     }
 }

@@ -1,5 +1,7 @@
 //! What the classifier is shown. In every feature, more is riskier.
 
+use std::collections::BTreeSet;
+
 use super::{
     DAY, HOUR, Seconds,
     conduct::Conduct,
@@ -197,9 +199,10 @@ impl Evidence {
                 self.usual_per_day
             ),
             Concern::Namespaces => {
-                let mut visits: Vec<_> = departures().filter(|it| it.foreign.is_some()).collect();
-                visits.dedup_by_key(|it| it.foreign);
-                format!("reached into {}", lately("unfamiliar namespace(s)", &mut visits.into_iter()))
+                let mut objects = departures().filter(|it| it.foreign.is_some());
+                let namespaces = BTreeSet::from_iter(objects.clone().map(|it| it.foreign)).len();
+                let place = if namespaces == 1 { "a namespace".into() } else { format!("{namespaces} namespaces") };
+                format!("asked for {}", lately(&format!("object(s) in {place} new to it"), &mut objects))
             }
             Concern::Lists => format!("made {}", lately("unfamiliar list(s)", &mut departures().filter(|it| it.wide))),
             Concern::ClusterWide => "has no habit of reading across the whole cluster".to_owned(),

@@ -16,14 +16,16 @@ mod novelty;
 mod observation;
 mod pace;
 mod scenario;
+pub mod table;
 pub mod training;
-pub mod trees;
+mod trees;
 
 pub use appraisal::Appraisal;
 pub use classifier::Classifier;
 pub use features::{Circumstances, Evidence};
 pub use history::{History, ImportError, workload_subject};
 pub use observation::{Observation, Outcome};
+pub use trees::{Examples, FitError};
 
 /// A time in seconds since 1970, which is as fine as the history tells time.
 type Seconds = u32;

@@ -13,7 +13,15 @@ use crate::domain::Answer;
 const STORIES: usize = 30_000;
 
 /// A false denial costs more than a missed alarm, so even odds mean that misuse is far the likelier.
-const GROWTH: Growth = Growth { trees: 120, depth: 4, learning_rate: 0.3, benign_weight: 12.0, monotone: true };
+const GROWTH: Growth = Growth {
+    trees: 80,
+    depth: 4,
+    learning_rate: 0.45,
+    sample: 1.0,
+    benign_weight: 12.0,
+    monotone: true,
+    per_operator: 20,
+};
 
 /// A trained model.
 pub struct Trained {
@@ -30,7 +38,7 @@ pub fn train(seed: u64) -> Result<Trained, FitError> {
     let mut random = ChaCha8Rng::seed_from_u64(seed);
     let mut examples = Examples::default();
     (0..STORIES).for_each(|_| collect(&scenario::generate(&mut random), &mut examples));
-    let mut model = trees::fit(&examples, &GROWTH)?;
+    let mut model = trees::fit(&examples, &GROWTH, seed)?;
     model.set_metadata("features", COLUMNS.map(|(name, _)| name).join(","));
     let misuse = examples.labels.iter().filter(|&&label| label).count();
     Ok(Trained { onnx: model.to_bytes(), benign: examples.labels.len() - misuse, misuse })

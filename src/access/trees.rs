@@ -1,13 +1,17 @@
 //! Gradient-boosted trees: fitted with XGBoost's algorithm, (13) to (24), written as ONNX, and run from it.
 
-use forust_ml::{Matrix, constraints::Constraint, errors::ForustError, gradientbooster::GradientBooster};
+use forust_ml::{
+    Matrix, constraints::Constraint, errors::ForustError, gradientbooster::GradientBooster, sampler::SampleMethod,
+    tree::Tree,
+};
 
 use crate::ml::{
     onnx::{Axis, Element, ML_DOMAIN, Model, Value},
     runtime::{self, Input, Session},
 };
 
-const OUTPUT: &str = "probabilities";
+const INPUT: &str = "features";
+const OUTPUT: &str = "log_odds";
 
 /// The trees could not be fitted.
 #[derive(Debug, thiserror::Error)]
@@ -31,14 +35,23 @@ pub struct Growth {
     pub depth: usize,
     /// The shrinkage of each.
     pub learning_rate: f32,
+    /// The share of the rows that each sees.
+    pub sample: f32,
     /// How many rows of misuse one benign row outweighs.
     pub benign_weight: f64,
     /// Whether a higher value may only ever raise the probability.
     pub monotone: bool,
+    /// How many share one ONNX operator. The embedded back end takes time quadratic in this, while ONNX Runtime pays
+    /// for each operator at each call.
+    pub per_operator: usize,
 }
 
 /// Fits trees to `examples`, of which there must be some.
-pub fn fit(examples: &Examples, growth: &Growth) -> Result<Model, FitError> {
+pub fn fit(examples: &Examples, growth: &Growth, seed: u64) -> Result<Model, FitError> {
+    Ok(export(&boost(examples, growth, seed)?, examples.values.len() / examples.labels.len(), growth.per_operator))
+}
+
+fn boost(examples: &Examples, growth: &Growth, seed: u64) -> Result<GradientBooster, FitError> {
     let rows = examples.labels.len();
     let width = examples.values.len() / rows;
     let column = |index| examples.values.iter().skip(index).step_by(width).map(|&value| f64::from(value));
@@ -51,18 +64,40 @@ pub fn fit(examples: &Examples, growth: &Growth) -> Result<Model, FitError> {
         .set_max_depth(growth.depth)
         .set_learning_rate(growth.learning_rate)
         .set_monotone_constraints(constraints)
+        .set_sample_method(SampleMethod::Random)
+        .set_subsample(growth.sample)
+        .set_seed(seed)
         .set_parallel(false);
     booster.fit(&Matrix::new(&columns, rows, width), &labels, &weights, None)?;
-    Ok(export(&booster, width))
+    Ok(booster)
 }
 
-fn export(booster: &GradientBooster, width: usize) -> Model {
-    let trees = (0..).zip(&booster.trees);
+fn export(booster: &GradientBooster, width: usize, per_operator: usize) -> Model {
+    let mut model = Model::new("access");
+    model.input(INPUT, Element::Float, &[Axis::Free("rows"), Axis::Fixed(width)]);
+    let operator = format!("{ML_DOMAIN}/TreeEnsembleClassifier");
+    let mut parts = Vec::new();
+    for (index, trees) in booster.trees.chunks(per_operator).enumerate() {
+        let base = if index == 0 { booster.base_score as f32 } else { 0.0 };
+        parts.push(format!("scores{index}"));
+        model.node(&operator, &[INPUT], &[&format!("label{index}"), &parts[index]], attributes(trees, base));
+    }
+    // The back ends agree on the second of the two columns only.
+    model
+        .node("Sum", &Vec::from_iter(parts.iter().map(String::as_str)), &["scores"], vec![])
+        .integers("second", &[1], &[1])
+        .node("Gather", &["scores", "second"], &[OUTPUT], vec![("axis", Value::Int(1))])
+        .output(OUTPUT, Element::Float, &[Axis::Free("rows"), Axis::Fixed(1)]);
+    model
+}
+
+fn attributes(trees: &[Tree], base: f32) -> Vec<(&'static str, Value)> {
+    let trees = (0..).zip(trees);
     let nodes: Vec<_> = trees.flat_map(|(tree, it)| it.nodes.iter().map(move |node| (tree, node))).collect();
     let leaves: Vec<_> = nodes.iter().filter(|(_, node)| node.is_leaf).collect();
     // ONNX Runtime mishandles `base_values` for two classes, so the base score goes into the first tree.
-    let base = |tree| if tree == 0 { booster.base_score as f32 } else { 0.0 };
-    let attributes = vec![
+    let base = |tree| if tree == 0 { base } else { 0.0 };
+    vec![
         ("nodes_treeids", Value::Ints(nodes.iter().map(|&(tree, _)| tree).collect())),
         ("nodes_nodeids", ints(nodes.iter().map(|(_, node)| node.num))),
         ("nodes_featureids", ints(nodes.iter().map(|(_, node)| node.split_feature))),
@@ -82,14 +117,7 @@ fn export(booster: &GradientBooster, width: usize) -> Model {
         ("class_ids", Value::Ints(vec![0; leaves.len()])),
         ("class_weights", Value::Floats(leaves.iter().map(|(tree, leaf)| leaf.weight_value + base(*tree)).collect())),
         ("classlabels_int64s", Value::Ints(vec![0, 1])),
-        ("post_transform", Value::Text("LOGISTIC")),
-    ];
-    let mut model = Model::new("access");
-    model
-        .input("features", Element::Float, &[Axis::Free("rows"), Axis::Fixed(width)])
-        .node(&format!("{ML_DOMAIN}/TreeEnsembleClassifier"), &["features"], &["label", OUTPUT], attributes)
-        .output(OUTPUT, Element::Float, &[Axis::Free("rows"), Axis::Fixed(2)]);
-    model
+    ]
 }
 
 fn ints(values: impl Iterator<Item = usize>) -> Value {
@@ -108,10 +136,45 @@ impl Trees {
         Ok(Self { session: Session::load(onnx)?, width })
     }
 
-    /// The probability of misuse for each row of `values`.
-    pub fn probabilities(&self, values: &[f32]) -> Result<Vec<f32>, runtime::Error> {
+    /// The log-odds of misuse for each row of `values`.
+    pub fn log_odds(&self, values: &[f32]) -> Result<Vec<f32>, runtime::Error> {
         let shape = [values.len() / self.width, self.width];
-        let [classes] = self.session.run(&[Input::Floats(&shape, values)], [OUTPUT])?;
-        Ok(classes.into_iter().skip(1).step_by(2).collect())
+        let [log_odds] = self.session.run(&[Input::Floats(&shape, values)], [OUTPUT])?;
+        Ok(log_odds)
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use rand::{RngExt, SeedableRng, rngs::ChaCha8Rng};
+
+    use super::*;
+
+    #[test]
+    fn the_written_model_computes_what_was_fitted() {
+        let mut random = ChaCha8Rng::seed_from_u64(1);
+        let mut examples = Examples::default();
+        for _ in 0..300 {
+            let row: [f32; 3] = random.random();
+            examples.labels.push(row[0] - row[1] * row[2] > 0.3);
+            examples.values.extend(row.map(|value| if random.random_bool(0.1) { f32::NAN } else { value }));
+        }
+        let growth = Growth {
+            trees: 10,
+            depth: 3,
+            learning_rate: 0.3,
+            sample: 0.8,
+            benign_weight: 1.0,
+            monotone: false,
+            per_operator: 3,
+        };
+        let booster = boost(&examples, &growth, 1).unwrap();
+        let served = Trees::load(&export(&booster, 3, 3).to_bytes(), 3).unwrap().log_odds(&examples.values).unwrap();
+        assert_eq!(served.len(), 300);
+        for (row, served) in examples.values.chunks(3).zip(served) {
+            let row: Vec<_> = row.iter().map(|&value| f64::from(value)).collect();
+            let fitted = booster.predict(&Matrix::new(&row, 1, 3), false)[0];
+            assert!((fitted - f64::from(served)).abs() < 1e-4, "{row:?}: {fitted} but {served}");
+        }
     }
 }

@@ -1,6 +1,7 @@
 //! `wardkeep access`: the gate and its trees, away from a cluster.
 
 mod replay;
+mod table;
 
 use std::{path::PathBuf, process::ExitCode};
 
@@ -12,6 +13,10 @@ use crate::access::training;
 pub enum Command {
     /// Shows what Enforce would have done with the requests in Kubernetes audit logs.
     Replay(replay::Arguments),
+    /// Trains boosted trees on a table of numbers, such as one row of totals for each user.
+    Train(table::Train),
+    /// Gives each row of a table its probability of misuse, by a model from `train`.
+    Predict(table::Predict),
     /// Trains the gate's classifier on generated scenarios, as the built-in one was.
     TrainGate {
         /// The ONNX file to write.
@@ -28,6 +33,8 @@ impl Command {
     pub fn run(self) -> anyhow::Result<ExitCode> {
         match self {
             Self::Replay(arguments) => return replay::run(&arguments),
+            Self::Train(arguments) => table::train(&arguments)?,
+            Self::Predict(arguments) => table::predict(&arguments)?,
             Self::TrainGate { model, seed } => {
                 let trained = training::train(seed)?;
                 output::save(&model, &trained.onnx)?;

@@ -45,7 +45,7 @@ pub struct Log {
 }
 
 impl Log {
-    /// Adds JSON lines or indented JSON, of events or of `EventList`s.
+    /// Adds JSON lines or indented JSON, of events, `EventList`s or arrays of events.
     pub fn read(&mut self, mut input: impl BufRead) -> Result<(), Error> {
         let mut text = Vec::new();
         for line in 1.. {
@@ -53,13 +53,16 @@ impl Log {
             if io::Read::take(&mut input, LIMIT).read_until(b'\n', &mut text)? == 0 {
                 break;
             }
-            if text.trim_ascii() == b"{" {
+            if let [.., b'{' | b'['] = text.trim_ascii_end() {
                 io::Read::read_to_end(&mut io::Read::take(&mut input, LIMIT), &mut text)?;
             }
             if text.len() as u64 >= LIMIT {
                 return Err(Error::Line { line, problem: format!("more than {} MiB in one piece", LIMIT >> 20) });
             }
-            self.parse(text.trim_ascii_end(), line)?;
+            match text.trim_ascii() {
+                array @ [b'[', ..] => self.parse(&[b"{\"items\":", array, b"}"].concat(), line)?,
+                documents => self.parse(documents, line)?,
+            }
         }
         Ok(())
     }

@@ -79,14 +79,14 @@ struct Reference<'a> {
 #[serde(default, bound = "'de: 'a")]
 struct Status<'a> {
     code: u16,
-    message: Text<'a>,
+    message: Option<Text<'a>>,
 }
 
 #[derive(Default, Deserialize)]
 #[serde(default, bound = "'de: 'a")]
 struct Annotations<'a> {
     #[serde(rename = "authorization.k8s.io/decision")]
-    decision: Text<'a>,
+    decision: Option<Text<'a>>,
 }
 
 fn text<'a>(field: &'a Option<Text<'_>>) -> &'a str {
@@ -196,13 +196,14 @@ impl Event<'_> {
         self.response_status.as_ref().map_or(0, |status| status.code)
     }
 
-    /// A 403 that came after authorization, from a quota or a webhook such as Wardkeep's own, is no attempt.
+    /// A 403 that came after authorization, as from a quota, is no attempt. Nor is one of Wardkeep's own.
     fn answer(&self) -> Answer {
-        let authorized = self.annotations.as_ref().is_some_and(|it| &*it.decision == "allow");
+        let authorized = self.annotations.as_ref().is_some_and(|it| text(&it.decision) == "allow");
+        // The message quotes the names that the caller chose, and ends in the authorizer's reason.
+        let ours =
+            |message: &str| message.starts_with("admission webhook") || message.to_lowercase().contains(": wardkeep");
         match &self.response_status {
-            Some(status) if status.code == 403 && !authorized && !status.message.contains("admission webhook") => {
-                Answer::Forbidden
-            }
+            Some(status) if status.code == 403 && !authorized && !ours(text(&status.message)) => Answer::Forbidden,
             Some(status) if status.code == 404 => Answer::Missing,
             _ => Answer::Served,
         }
