@@ -24,6 +24,8 @@ const LAYER: usize = 2 * GATES * WIDTH + GATES;
 const ROW: usize = 2 * WIDTH + 1;
 /// Events beyond the most frequent share the last class.
 const MAX_CLASSES: usize = 128;
+/// Surprise begins at this many nats and is complete at twice as many: at probabilities of 8% and 0.7%.
+const UNSURPRISING: f32 = 2.5;
 
 /// What the network reads and predicts: an event, or the boundary of a session.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
@@ -57,6 +59,13 @@ impl Class {
             left <= 0.0
         });
         drawn.map_or_else(|| Self::likeliest(log_probabilities), |class| Self(class as u8))
+    }
+
+    /// From 0 to 1, how surprising this class is after a forecast of `log_probabilities`.
+    ///
+    /// It is capped because training data is too small to tell one in a thousand from one in a million.
+    pub fn surprise(self, log_probabilities: &[f32]) -> f32 {
+        (-log_probabilities[self.index()] / UNSURPRISING - 1.0).clamp(0.0, 1.0)
     }
 
     /// Its place among the network's outputs.

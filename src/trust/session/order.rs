@@ -15,12 +15,26 @@ const LANES: usize = 64;
 /// Steps in one run of the network, which bounds memory however long a session is.
 const STEPS: usize = 128;
 
-/// The point of a session that the LSTM expected least.
+/// How much a session surprised the LSTM.
 #[derive(Clone, Copy)]
 pub struct Surprise {
-    pub nats: f32,
+    /// The surprises of its steps over the root of their number: a long session has more chances of a harmless race.
+    pub total: f32,
+    /// What came at the least likely step, what was expected there, and the log-probability of the former.
     pub came: Class,
     pub expected: Class,
+    lowest: f32,
+}
+
+impl Surprise {
+    const NONE: Self = Self { total: 0.0, came: Class::BOUNDARY, expected: Class::BOUNDARY, lowest: 0.0 };
+
+    fn add(&mut self, came: Class, forecast: &[f32], steps: usize) {
+        self.total += came.surprise(forecast) / (steps as f32).sqrt();
+        if forecast[came.index()] < self.lowest {
+            (self.came, self.expected, self.lowest) = (came, Class::likeliest(forecast), forecast[came.index()]);
+        }
+    }
 }
 
 /// What the network reads of a session.
@@ -28,7 +42,7 @@ pub fn inputs(events: &[EventId]) -> impl Iterator<Item = Class> {
     iter::once(Class::BOUNDARY).chain(events.iter().copied().map(Class::of))
 }
 
-/// The greatest surprise in each of `sessions`. Equal sessions, which are common, are run once.
+/// The surprise of each of `sessions`. Equal sessions, which are common, are run once.
 pub fn surprises(network: &Network, sessions: &[&[EventId]]) -> Result<Vec<Surprise>, Error> {
     let mut distinct = sessions.to_vec();
     distinct.sort_unstable_by_key(|&events| (Reverse(events.len()), events));
@@ -45,22 +59,20 @@ pub fn surprises(network: &Network, sessions: &[&[EventId]]) -> Result<Vec<Surpr
     Ok(sessions.iter().map(|events| found[events]).collect())
 }
 
-/// The greatest surprise in each of `batch`, whose first session is its longest.
+/// The surprise of each of `batch`, whose first session is its longest.
 fn side_by_side(network: &Network, batch: &[&[EventId]]) -> Result<Vec<Surprise>, Error> {
     let at = |lane: usize, step: usize| batch[lane].get(step).map_or(Class::BOUNDARY, |&event| Class::of(event));
-    let mut worst = vec![Surprise { nats: 0.0, came: Class::BOUNDARY, expected: Class::BOUNDARY }; batch.len()];
+    let mut surprises = vec![Surprise::NONE; batch.len()];
     let (mut state, steps) = (State::new(batch.len()), batch[0].len() + 1);
     for first in (0..steps).step_by(STEPS) {
         let rows = (first..steps.min(first + STEPS)).flat_map(|step| (0..batch.len()).map(move |lane| (lane, step)));
         let read = |(lane, step): (usize, usize)| step.checked_sub(1).map_or(Class::BOUNDARY, |last| at(lane, last));
         let forecasts = network.predict(&rows.clone().map(read).collect::<Vec<_>>(), &mut state)?;
         for ((lane, step), forecast) in rows.zip(forecasts.chunks(network.classes())) {
-            let came = at(lane, step);
-            let nats = -forecast[came.index()];
-            if step <= batch[lane].len() && nats > worst[lane].nats {
-                worst[lane] = Surprise { nats, came, expected: Class::likeliest(forecast) };
+            if step <= batch[lane].len() {
+                surprises[lane].add(at(lane, step), forecast, batch[lane].len() + 1);
             }
         }
     }
-    Ok(worst)
+    Ok(surprises)
 }

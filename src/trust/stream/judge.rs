@@ -11,8 +11,6 @@ use crate::trust::{
 
 /// The charge of a wholly unexpected line. Charges are integers so that sliding sums stay exact.
 const FULL: u32 = 100;
-/// Surprise, in nats, is free up to this and charged in full from twice this: probabilities of 8% and 0.7%.
-const FREE_SURPRISE: f32 = 2.5;
 
 /// A line, as a vocabulary sees it.
 #[derive(Clone)]
@@ -149,7 +147,7 @@ fn charge(seen: &Seen, forecast: &[f32], norms: &Norms, ledger: &Ledger) -> (Fau
     if ledger.counts[usize::from(event)] >= norms.allowances[usize::from(event)] {
         return (Fault::TooOften, FULL);
     }
-    let class = Class::of(event).index();
-    let surprise = if norms.ordered.get(class) == Some(&true) { -forecast[class] } else { 0.0 };
-    (Fault::OutOfOrder, ((surprise / FREE_SURPRISE - 1.0).clamp(0.0, 1.0) * FULL as f32) as u32)
+    let class = Class::of(event);
+    let surprise = if norms.ordered.get(class.index()) == Some(&true) { class.surprise(forecast) } else { 0.0 };
+    (Fault::OutOfOrder, (surprise * FULL as f32) as u32)
 }
