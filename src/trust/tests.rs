@@ -168,6 +168,27 @@ fn known_events_in_a_new_order_are_an_alarm() {
     assert!(swapped.evidence.iter().any(|it| it.why == "out of order" && it.expected == expected), "{swapped:?}");
 }
 
+/// `count` lines of jobs that `workers` run side by side.
+fn overlapping(workers: usize, count: usize) -> Vec<String> {
+    let (mut random, lines) = (ChaCha8Rng::seed_from_u64(11), jobs(1, |_| ()));
+    let (mut workers, mut busy) = (vec![lines.iter().cycle(); workers], 0);
+    let next = |_| {
+        busy =
+            if random.random_bool(0.1 * workers.len() as f64) { random.random_range(0..workers.len()) } else { busy };
+        workers[busy].next().unwrap().clone()
+    };
+    (0..count).map(next).collect()
+}
+
+#[test]
+fn more_overlap_than_in_training_is_no_alarm() {
+    let model = learned(&overlapping(2, 1500));
+    assert_ne!(worst(&watch(&model, &[&overlapping(10, 3000)])), Untrusted);
+    let assessments =
+        watch(&model, &[&overlapping(10, 300), &Web::new(12).lines(90, Web::scan), &overlapping(10, 300)]);
+    assert!(assessments[12].state == Untrusted && assessments[22].state != Untrusted);
+}
+
 #[test]
 fn the_score_does_not_depend_on_how_often_it_is_asked_for() {
     let mut random = ChaCha8Rng::seed_from_u64(8);

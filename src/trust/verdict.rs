@@ -25,7 +25,7 @@ pub struct Assessment {
     pub state: TrustState,
     /// At most five findings, the weightiest first; none when Trusted.
     pub evidence: Vec<Evidence>,
-    /// The masked lines behind a stream's alarm, for [`Model::accept`](super::Model::accept).
+    /// The masked lines of a stream that is not Trusted, for [`Model::accept`](super::Model::accept).
     pub window: Option<Sample>,
 }
 

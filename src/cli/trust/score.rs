@@ -68,12 +68,15 @@ impl Score {
             let row = Row { id, file, first_line, last_line, score, state, evidence };
             (total, worst) = (total + 1, worst.max(state));
             match self.output {
-                Output::Json => output::json_line(&mut out, &row)?,
+                Output::Json if by_session => output::json_line(&mut out, &row)?,
+                // The log may be a pipe that stays open.
+                Output::Json => output::json_line(&mut out, &row).and_then(|()| out.flush())?,
                 Output::Table => findings.extend((state != TrustState::Trusted).then_some(row)),
             }
             Ok(())
         };
         if by_session { self.sessions(&model, report) } else { self.windows(&model, report) }?;
+        anyhow::ensure!(total > 0, "nothing to score: the logs are empty");
         if self.output == Output::Table {
             self.print(&mut out, findings, total, if by_session { "session" } else { "window" })?;
         }

@@ -11,6 +11,8 @@ use container::Docker;
 
 /// Only this many bytes of a line of the file are read.
 const MAX_RECORD: usize = 16 << 20;
+/// This many bytes tell a binary file from text.
+const SNIFFED: u64 = 512;
 
 /// The form of a log.
 #[derive(Clone, Copy, Debug, PartialEq, clap::ValueEnum)]
@@ -42,6 +44,9 @@ pub enum Error {
     /// The file is not text.
     #[error("this is a binary file, not a log")]
     Binary,
+    /// The whole file would be one line.
+    #[error("its lines end in carriage returns alone; convert it with `tr '\\r' '\\n'`")]
+    CarriageReturns,
     /// A session cannot be cut short like a message.
     #[error("line {0} is longer than 16 MiB, the limit for a session")]
     TooLong(usize),
@@ -69,20 +74,25 @@ pub fn read<E: From<Error>>(
     mut format: Option<Format>,
     mut each: impl FnMut(usize, Entry<'_>) -> Result<(), E>,
 ) -> Result<(), E> {
-    match log.fill_buf().map_err(Error::from)? {
-        start if start.starts_with(journal::MAGIC) => return Err(Error::BinaryJournal.into()),
-        // A run of zeros is what a crash or a truncation leaves in a text file.
-        start if start[..start.len().min(512)].split(|&byte| byte == 0).filter(|it| !it.is_empty()).count() > 4 => {
-            return Err(Error::Binary.into());
-        }
-        _ => {}
+    let mut start = Vec::new();
+    log.by_ref().take(SNIFFED).read_to_end(&mut start).map_err(Error::from)?;
+    let log = &mut start.chain(log);
+    if start.starts_with(journal::MAGIC) {
+        return Err(Error::BinaryJournal.into());
+    }
+    // One run of zeros is what a crash or a truncation leaves in a text file; several are not.
+    if start.split(|&byte| byte == 0).filter(|it| !it.is_empty()).count() > 4 {
+        return Err(Error::Binary.into());
     }
     let (mut cri, mut docker, mut buffer) = (Cri::default(), Docker::default(), Vec::new());
     let (mut number, mut checked) = (0, false);
     loop {
-        let ended = !next_line(&mut log, &mut buffer).map_err(Error::from)?;
+        let ended = !next_line(log, &mut buffer).map_err(Error::from)?;
         number += usize::from(!ended);
         let record = buffer.strip_suffix(b"\n").map_or(&buffer[..], |it| it.strip_suffix(b"\r").unwrap_or(it));
+        if number == 1 && !buffer.ends_with(b"\n") && record.trim_ascii().contains(&b'\r') {
+            return Err(Error::CarriageReturns.into());
+        }
         if !checked && !is_blank(record) {
             (format, checked) = (Some(settle(format, record).ok_or(Error::WrongFormat(number))?), true);
         }

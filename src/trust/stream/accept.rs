@@ -6,10 +6,11 @@
 use rand::{Rng, SeedableRng, rngs::ChaCha8Rng};
 
 use super::{
-    Norms, WINDOW,
+    Norms, Order, WINDOW,
     judge::Seen,
-    learn::{allowance, classes, levels, ordered, peaks},
+    learn::{allowance, classes, levels, peaks},
 };
+use crate::domain::TrustState;
 use crate::trust::{
     Error, Model, Sample,
     lstm::{Class, Network, State, Trainer},
@@ -64,8 +65,8 @@ pub fn accept(model: &Model, windows: &[Sample], seed: u64) -> Result<Model, Err
     let (network, norms) = loop {
         let network = Network::new(trainer.round(0.5));
         // What has only been seen in a few windows has no known place yet.
-        let ordered = ordered(&network, &tape)?.into_iter().zip(&old.ordered).map(|(now, before)| now && *before);
-        let norms = Norms { allowances: allowances.clone(), ordered: ordered.collect(), scale: old.scale };
+        let order = Order::learn(&network, &tape)?.and(&old.order);
+        let norms = Norms { allowances: allowances.clone(), order, ..*old };
         if rounds.next().is_none() || are_normal(&runs, &network, &norms)? {
             break (network, norms);
         }
@@ -77,7 +78,7 @@ pub fn accept(model: &Model, windows: &[Sample], seed: u64) -> Result<Model, Err
 fn are_normal(runs: &[Vec<EventId>], network: &Network, norms: &Norms) -> Result<bool, Error> {
     for run in runs {
         let levels = levels(network, norms, &run.iter().copied().map(Seen::Known).collect::<Vec<_>>())?;
-        if levels.into_iter().any(|level| norms.scale.deviation(level) > LEARNED) {
+        if levels.into_iter().any(|level| norms.rate(level, TrustState::Trusted).1 > LEARNED) {
             return Ok(false);
         }
     }

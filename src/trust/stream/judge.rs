@@ -63,16 +63,27 @@ pub struct Ledger {
     lines: VecDeque<Judged>,
     /// How often each event is in the last window.
     counts: Vec<u8>,
-    /// The charges in the last window, and in the one before.
-    recent: u32,
-    earlier: u32,
+    /// The charges for each fault in the last window, and in the one before.
+    recent: [u32; 3],
+    earlier: [u32; 3],
+}
+
+/// The charges that count at some line, in wholly unexpected lines.
+#[derive(Clone, Copy)]
+pub struct Level {
+    pub all: f32,
+    pub without_order: f32,
 }
 
 impl Ledger {
-    /// The charges that count now, in wholly unexpected lines. Those of the earlier window count only as far as they
-    /// go on, which finds a trickle and yet lets a clean window be clean.
-    pub fn level(&self) -> f32 {
-        (self.recent + self.recent.min(self.earlier)) as f32 / FULL as f32
+    /// Charges in the earlier window count only as far as they go on, which finds a trickle and yet lets a clean
+    /// window be clean.
+    pub fn level(&self) -> Level {
+        let up_to = |last: Fault| {
+            let [recent, earlier] = [self.recent, self.earlier].map(|it| it[..=last as usize].iter().sum::<u32>());
+            (recent + recent.min(earlier)) as f32 / FULL as f32
+        };
+        Level { all: up_to(Fault::OutOfOrder), without_order: up_to(Fault::TooOften) }
     }
 
     pub fn lines(&self) -> &VecDeque<Judged> {
@@ -82,19 +93,23 @@ impl Ledger {
     /// Drops all charges so far.
     pub fn forgive(&mut self) {
         self.lines.iter_mut().for_each(|line| (line.charge, line.fault) = (0, None));
-        (self.recent, self.earlier) = (0, 0);
+        (self.recent, self.earlier) = Default::default();
     }
 
     fn push(&mut self, line: Judged) {
-        if self.lines.len() == 2 * WINDOW {
-            self.earlier -= self.lines.pop_front().map_or(0, |oldest| oldest.charge);
+        let account = |line: &Judged| line.fault.map_or(0, |(fault, _)| fault as usize);
+        if self.lines.len() == 2 * WINDOW
+            && let Some(oldest) = self.lines.pop_front()
+        {
+            self.earlier[account(&oldest)] -= oldest.charge;
         }
         if let Some(aged) = self.lines.len().checked_sub(WINDOW).map(|at| &self.lines[at]) {
-            (self.recent, self.earlier) = (self.recent - aged.charge, self.earlier + aged.charge);
+            self.recent[account(aged)] -= aged.charge;
+            self.earlier[account(aged)] += aged.charge;
             aged.seen.event().inspect(|&event| self.counts[usize::from(event)] -= 1);
         }
         line.seen.event().inspect(|&event| self.counts[usize::from(event)] += 1);
-        self.recent += line.charge;
+        self.recent[account(&line)] += line.charge;
         self.lines.push_back(line);
     }
 }
@@ -140,7 +155,10 @@ impl Judge {
 
 fn charge(seen: &Seen, forecast: &[f32], norms: &Norms, ledger: &Ledger) -> (Fault, u32) {
     let event = match seen {
-        Seen::Unseen(shape) => return (Fault::Unseen, if token::comes_in_bursts(shape) { FULL / 20 } else { FULL }),
+        // Healthy programs print these rarely, but then by the dozen.
+        Seen::Unseen(shape) if **shape == *token::FRAME => return (Fault::Unseen, FULL / 20),
+        Seen::Unseen(shape) if token::reports_start_or_stop(shape) => return (Fault::Unseen, FULL / 8),
+        Seen::Unseen(_) => return (Fault::Unseen, FULL),
         Seen::Known(event) => *event,
     };
     // A count never exceeds the window, so the highest allowance is no limit.
@@ -148,6 +166,6 @@ fn charge(seen: &Seen, forecast: &[f32], norms: &Norms, ledger: &Ledger) -> (Fau
         return (Fault::TooOften, FULL);
     }
     let class = Class::of(event);
-    let surprise = if norms.ordered.get(class.index()) == Some(&true) { class.surprise(forecast) } else { 0.0 };
+    let surprise = if norms.order.has_place(class) { class.surprise(forecast) } else { 0.0 };
     (Fault::OutOfOrder, (surprise * FULL as f32) as u32)
 }

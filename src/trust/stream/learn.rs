@@ -3,18 +3,20 @@
 use rand::{SeedableRng, rngs::ChaCha8Rng};
 
 use super::{
-    Norms, WINDOW,
-    judge::{Judge, Seen},
+    Norms, Order, WINDOW,
+    judge::{Judge, Level, Seen},
 };
 use crate::trust::{
     Error, Model,
-    lstm::{Class, Network, State, Trainer, Weights},
+    lstm::{Class, Network, Trainer, Weights},
     model::{self, Profile},
     text::{EventId, ShapeId, Vocabulary, token},
     verdict::Scale,
 };
 
 const MIN_LINES: usize = 50;
+/// The most lines in a piece, and in one run of the network.
+pub const STRETCH: usize = 10 * WINDOW;
 /// The stream is cut into about this many pieces, of which every fifth is held out.
 const PIECES: usize = 20;
 /// The most lines that the network reads to calibrate, or to see what it has learned.
@@ -25,8 +27,6 @@ const MARGIN: f32 = 12.0;
 const MAX_ALARM: f32 = 1.5 * WINDOW as f32;
 /// An event with fewer lines than this is not routine.
 const ROUTINE: u64 = 10;
-/// A class is ordered if the LSTM gives it this probability, on average, when it comes.
-const ORDERED: f32 = 0.4;
 
 /// Learns from `runs` of consecutive lines. `shapes` may count more lines than the runs hold.
 pub fn learn(shapes: &[(&str, u64)], runs: &[Vec<ShapeId>], seed: u64) -> Result<Model, Error> {
@@ -40,7 +40,7 @@ pub fn learn(shapes: &[(&str, u64)], runs: &[Vec<ShapeId>], seed: u64) -> Result
     let all = runs.concat();
     let known = |lines: &[ShapeId]| lines.iter().filter_map(|&it| seen[it as usize].event()).collect::<Vec<_>>();
     let (mut training, mut held_out) = (Vec::new(), Vec::new());
-    for (index, piece) in all.chunks((all.len() / PIECES).clamp(1, 10 * WINDOW)).enumerate() {
+    for (index, piece) in all.chunks((all.len() / PIECES).clamp(1, STRETCH)).enumerate() {
         if index % 5 == 4 { &mut held_out } else { &mut training }.extend(piece);
     }
     let (events, checked) = (known(&training), known(&held_out));
@@ -56,8 +56,9 @@ pub fn learn(shapes: &[(&str, u64)], runs: &[Vec<ShapeId>], seed: u64) -> Result
     let peaks_in_training = peaks(&events, vocabulary.len());
     let mut norms = Norms {
         allowances: allowances(&peaks_in_training, &totals, &vocabulary),
-        ordered: ordered(&network, &tape)?,
-        scale: Scale::default(),
+        order: Order::learn(&network, &tape)?,
+        all: Scale::default(),
+        without_order: Scale::default(),
     };
     let as_if_new = |shape: ShapeId| match seen[shape as usize] {
         Seen::Known(event) if peaks_in_training[usize::from(event)] == 0 => {
@@ -66,7 +67,9 @@ pub fn learn(shapes: &[(&str, u64)], runs: &[Vec<ShapeId>], seed: u64) -> Result
         ref seen => seen.clone(),
     };
     let levels = levels(&network, &norms, &thinned(&held_out).map(as_if_new).collect::<Vec<_>>())?;
-    norms.scale = Scale::calibrate(levels, 0.99, |level| (1.5 * level + MARGIN).min(MAX_ALARM.max(level + 1.0)));
+    let alarm = |level: f32| (1.5 * level + MARGIN).min(MAX_ALARM.max(level + 1.0));
+    norms.all = Scale::calibrate(levels.iter().map(|level| level.all).collect(), 0.99, alarm);
+    norms.without_order = Scale::calibrate(levels.iter().map(|level| level.without_order).collect(), 0.99, alarm);
     norms.allowances = allowances(&peaks(&known(&all), vocabulary.len()), &totals, &vocabulary);
 
     let lines = totals.iter().fold(0, |sum, total| total.saturating_add(sum));
@@ -78,14 +81,14 @@ pub fn classes(events: &[EventId]) -> Vec<Class> {
 }
 
 /// Evenly spaced stretches of `lines`, about `MAX_CHECKED` in all.
-fn thinned<T: Copy>(lines: &[T]) -> impl Iterator<Item = T> {
-    lines.chunks(10 * WINDOW).step_by(lines.len().div_ceil(MAX_CHECKED).max(1)).flatten().copied()
+pub fn thinned<T: Copy>(lines: &[T]) -> impl Iterator<Item = T> {
+    lines.chunks(STRETCH).step_by(lines.len().div_ceil(MAX_CHECKED).max(1)).flatten().copied()
 }
 
 /// The ledger's level after each of `lines`.
-pub fn levels(network: &Network, norms: &Norms, lines: &[Seen]) -> Result<Vec<f32>, Error> {
+pub fn levels(network: &Network, norms: &Norms, lines: &[Seen]) -> Result<Vec<Level>, Error> {
     let (mut judge, mut levels) = (Judge::new(network, norms), Vec::new());
-    for batch in lines.chunks(10 * WINDOW) {
+    for batch in lines.chunks(STRETCH) {
         judge.judge((network, norms), batch, |ledger| levels.push(ledger.level()))?;
     }
     Ok(levels)
@@ -117,16 +120,4 @@ fn allowances(peaks: &[u8], totals: &[u64], vocabulary: &Vocabulary) -> Vec<u8> 
         if token::reports_trouble(shape) || rare && shape != token::FRAME { allowance(peaks[event]) } else { u8::MAX }
     };
     (0..peaks.len()).map(allowance).collect()
-}
-
-/// For each class, whether `network` sees it coming in `tape`.
-pub fn ordered(network: &Network, tape: &[Class]) -> Result<Vec<bool>, Error> {
-    let (mut sums, mut state) = (vec![(0.0, 0); network.classes()], State::new(1));
-    for batch in thinned(tape).collect::<Vec<_>>().chunks(10 * WINDOW) {
-        for (forecast, next) in network.predict(batch, &mut state)?.chunks(network.classes()).zip(&batch[1..]) {
-            let (sum, count) = &mut sums[next.index()];
-            (*sum, *count) = (*sum + forecast[next.index()].exp(), *count + 1);
-        }
-    }
-    Ok(sums.into_iter().map(|(sum, count)| count > 0 && sum >= ORDERED * count as f32).collect())
 }

@@ -96,8 +96,8 @@ impl Monitor {
     /// can be told apart. A start-up that has not settled by then is held against the stream.
     pub fn assess_latest(&mut self) -> Result<Option<Assessment>, Error> {
         self.failure.take().map_or_else(|| self.judge_waiting(), Err)?;
-        let deviation = self.model.stream_norms()?.scale.deviation(self.judge.ledger.level());
-        let latest = || Moment::new(deviation.state(self.state), deviation, &self.judge.ledger);
+        let (state, deviation) = self.model.stream_norms()?.rate(self.judge.ledger.level(), self.state);
+        let latest = || Moment::new(state, deviation, &self.judge.ledger);
         Ok(self.worst.take().map(|_| latest().assessment(&self.model.profile.vocabulary)))
     }
 
@@ -105,9 +105,11 @@ impl Monitor {
         let norms = self.model.stream_norms()?;
         let judged = self.judge.judge((&self.model.network, norms), &self.waiting, |ledger| {
             self.start_up.take_if(|start_up| start_up.is_over(ledger));
-            let deviation =
-                if self.start_up.is_some() { Deviation(0.0) } else { norms.scale.deviation(ledger.level()) };
-            self.state = deviation.state(self.state);
+            let deviation;
+            (self.state, deviation) = match self.start_up {
+                Some(_) => (TrustState::Trusted, Deviation(0.0)),
+                None => norms.rate(ledger.level(), self.state),
+            };
             if self.worst.as_ref().is_none_or(|worst| (self.state, deviation) > (worst.state, worst.deviation)) {
                 self.worst = Some(Moment::new(self.state, deviation, ledger));
             }
@@ -138,9 +140,7 @@ impl Moment {
     fn assessment(self, vocabulary: &Vocabulary) -> Assessment {
         let Self { state, deviation, lines } = self;
         let mut window = Sampler::default();
-        if state == TrustState::Untrusted {
-            lines.iter().for_each(|line| window.push_shape(line.seen.shape(vocabulary)));
-        }
+        lines.iter().for_each(|line| window.push_shape(line.seen.shape(vocabulary)));
         Assessment {
             score: deviation.score(state),
             state,

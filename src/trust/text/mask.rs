@@ -135,9 +135,7 @@ impl<'a> Scan<'a> {
             self.route();
         } else if matches!(next, Next::Status | Next::Outcome) && token::is_status(word) {
             self.status(word, next);
-        } else if next == Next::Outcome && word.starts_with(b"HTTP/") {
-            self.next = next;
-        } else if class & (LETTER | ODD) == 0 {
+        } else if class & (LETTER | ODD) == 0 || next == Next::Outcome && word.starts_with(b"HTTP/") {
             self.next = next;
         } else if next == Next::Secret && words::role(word) != Role::Link && !words::continues_sentence(word) {
             self.rest = start;

@@ -68,9 +68,8 @@ pub fn reports_request(shape: &str) -> bool {
     shape.split(' ').any(is_segment)
 }
 
-/// Whether `shape` is of a kind that healthy programs print rarely but by the dozen: the frames of a stack trace,
-/// and news of starting or stopping.
-pub fn comes_in_bursts(shape: &str) -> bool {
+/// Whether `shape` reports that a program starts, reloads or stops.
+pub fn reports_start_or_stop(shape: &str) -> bool {
     const WORDS: [&str; 20] = [
         "start",
         "starting",
@@ -93,7 +92,7 @@ pub fn comes_in_bursts(shape: &str) -> bool {
         "exiting",
         "exited",
     ];
-    shape == FRAME || !reports_request(shape) && shape.split(' ').any(|token| is_one_of(token, &WORDS))
+    !reports_request(shape) && shape.split(' ').any(|token| is_one_of(token, &WORDS))
 }
 
 /// `shape` without a request's path and status, and with one wildcard for each run of them.

@@ -43,7 +43,7 @@ pub enum Role {
     Plain,
     /// A month or a day of the week.
     Date,
-    /// A unit, which changes with the size of the number before it.
+    /// A unit or a time zone, which changes with the number before it.
     Unit,
     /// A secret may follow.
     Secret,
@@ -70,6 +70,8 @@ pub fn role(word: &[u8]) -> Role {
         | b"mon" | b"tue" | b"wed" | b"thu" | b"fri" | b"sat" | b"sun" => Role::Date,
         b"b" | b"kb" | b"mb" | b"gb" | b"tb" | b"kib" | b"mib" | b"gib" | b"ns" | b"us" | b"ms" | b"s" | b"sec"
         | b"am" | b"pm" => Role::Unit,
+        b"utc" | b"gmt" | b"bst" | b"cet" | b"cest" | b"eet" | b"eest" | b"aest" | b"aedt" => Role::Unit,
+        [b'e' | b'c' | b'm' | b'p', b's' | b'd', b't'] => Role::Unit,
         b"is" | b"was" | b"to" | b"for" | b"of" | b"as" => Role::Link,
         b"user" => Role::User,
         b"pw" | b"pin" | b"otp" | b"jwt" | b"basic" | b"pass" | b"auth" => Role::Secret,
@@ -125,7 +127,10 @@ pub fn is_value(word: &[u8], class: u8) -> bool {
 }
 
 fn is_printed(it: char) -> bool {
-    it.is_ascii() || it.is_alphabetic() || ('\u{3001}'..='\u{3011}').contains(&it) || "，：（）’".contains(it)
+    // Letters, their accents, and the punctuation of scripts that have no spaces.
+    it.is_ascii()
+        || it.is_alphabetic()
+        || matches!(it, '\u{300}'..='\u{36f}' | '、'..='】' | '，' | '：' | '（' | '）' | '’')
 }
 
 fn is_path_or_host(word: &[u8]) -> bool {
