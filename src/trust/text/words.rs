@@ -149,5 +149,5 @@ fn is_path_or_host(word: &[u8]) -> bool {
 /// Keys in base 64 change case about every other letter; `CamelCase` names do so once a word.
 pub fn looks_random(word: &[u8]) -> bool {
     let humps = || word.windows(2).filter(|it| it[0].is_ascii_lowercase() & it[1].is_ascii_uppercase()).count();
-    word.len() > 80 || word.len() >= 12 && humps() * 5 >= word.len()
+    word.len() > 80 && word.is_ascii() || word.len() >= 12 && humps() * 5 >= word.len()
 }
