@@ -186,6 +186,8 @@ fn bad_input_gets_one_line_and_loses_nothing() {
     folder.refuses("learn commas --model m --format sessions", "commas: line 2 has commas");
     folder.refuses("templates log --format cri", "line 1 is not in the format");
     folder.write("old", "one\rtwo\r").refuses("templates old", "carriage returns");
+    folder.write("cut.evtx", "ElfFile\0").refuses("templates cut.evtx", "Windows event log");
+    folder.refuses("templates log --format evtx", "Windows event log");
     folder.refuses("templates program", "binary file");
     folder.refuses("templates system.journal", "journalctl");
     folder.refuses("score log --model m", "m: not a trust model");

@@ -132,6 +132,7 @@ pub fn lines(
 ) -> anyhow::Result<()> {
     entries(path, format, |number, entry| match entry {
         Entry::Text(text) => each(number, Line::Text(text)),
+        Entry::Name(name) => each(number, Line::Name(name)),
         Entry::Session { events, .. } => events.split_whitespace().try_for_each(|name| each(number, Line::Name(name))),
     })
 }

@@ -2,6 +2,7 @@
 
 mod container;
 mod journal;
+mod windows;
 
 use std::io::{self, BufRead, Read};
 
@@ -25,6 +26,8 @@ pub enum Format {
     Docker,
     /// The output of `journalctl -o json`
     Journal,
+    /// Windows event logs
+    Evtx,
     /// One sequence a line: an optional `id,` and then event names between spaces
     Sessions,
 }
@@ -41,6 +44,9 @@ pub enum Error {
     /// The file is one of the journal's own.
     #[error("this is a binary journal; convert it with `journalctl --file FILE -o json`")]
     BinaryJournal,
+    /// A Windows event log is damaged or too large.
+    #[error("cannot read this as a Windows event log: {0}")]
+    Evtx(String),
     /// The file is not text.
     #[error("this is a binary file, not a log")]
     Binary,
@@ -57,6 +63,8 @@ pub enum Error {
 pub enum Entry<'a> {
     /// A message that is not blank.
     Text(&'a [u8]),
+    /// The name of an event that has no text.
+    Name(&'a str),
     /// A whole session.
     Session {
         /// Its id, if it has one.
@@ -77,6 +85,9 @@ pub fn read<E: From<Error>>(
     let mut start = Vec::new();
     log.by_ref().take(SNIFFED).read_to_end(&mut start).map_err(Error::from)?;
     let log = &mut start.chain(log);
+    if format.map_or(start.starts_with(windows::MAGIC), |format| format == Format::Evtx) {
+        return windows::names(log)?.iter().zip(1..).try_for_each(|(name, number)| each(number, Entry::Name(name)));
+    }
     if start.starts_with(journal::MAGIC) {
         return Err(Error::BinaryJournal.into());
     }
@@ -109,7 +120,7 @@ pub fn read<E: From<Error>>(
                 return outcome;
             }
             _ if is_blank(record) => {}
-            None | Some(Format::Text) => emit(record),
+            None | Some(Format::Text | Format::Evtx) => emit(record),
             Some(Format::Cri) => cri.feed(record, emit),
             Some(Format::Docker) => docker.feed(record, emit),
             Some(Format::Journal) => emit(journal::line(record).as_deref().unwrap_or(record)),
