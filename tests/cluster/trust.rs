@@ -121,8 +121,8 @@ fn a_finding_outlasts_restarts_of_everything_until_it_is_accepted() {
     let replacement = Replica::start(&cluster);
     cluster.await_value(&replacement.pod(), STATE, "Untrusted");
 
-    replacement.logs(40, intrusion);
     eventually("the replacement has a finding of its own", || {
+        replacement.logs(10, intrusion);
         cluster.get(PROFILE, ".status.findings[*].pod").contains(&replacement.name)
     });
     assert_eq!(operator.metric("wardkeep_trust_trainings_total"), 0.0, "the stored model serves");
