@@ -49,6 +49,8 @@ pub struct PodView {
     pub uid: String,
     /// What it is a replica of.
     pub workload: Workload,
+    /// Whether it only mirrors a static pod. A kubelet runs no pod that claims so falsely.
+    pub is_mirror: bool,
     /// When it was created.
     pub created: Timestamp,
     /// When its node took it up.
@@ -83,13 +85,14 @@ impl PodView {
 
     /// Whether it belongs to its node, so that no scheduler chooses where it runs.
     pub fn is_per_node(&self) -> bool {
-        matches!(self.workload.kind.as_str(), "DaemonSet" | "Node")
+        self.is_mirror || self.workload.kind == "DaemonSet"
     }
 }
 
 impl From<Pod> for PodView {
     fn from(pod: Pod) -> Self {
         let (name, namespace) = (pod.name_any(), pod.namespace().unwrap_or_default());
+        let is_mirror = pod.annotations().contains_key("kubernetes.io/config.mirror");
         let (spec, status) = (pod.spec.unwrap_or_default(), pod.status.unwrap_or_default());
         let created = pod.metadata.creation_timestamp.as_ref().map(|time| time.0).unwrap_or_default();
         let considered = spec.node_name.is_some() || status.conditions.iter().flatten().next().is_some();
@@ -119,6 +122,7 @@ impl From<Pod> for PodView {
             ip: status.pod_ip,
             uid: pod.metadata.uid.unwrap_or_default(),
             name,
+            is_mirror,
             created,
         }
     }

@@ -80,7 +80,7 @@ fn cases<'a>(snapshot: &'a Snapshot, ledger: &Ledger) -> BTreeMap<Workload, Case
     let mut cases: BTreeMap<_, Case<'_>> =
         ledger.alarmed().map(|workload| (workload.clone(), Case::default())).collect();
     // A static pod's logs are filed under a uid that the API does not show, and its mirror takes no annotations.
-    for pod in snapshot.pods.iter().filter(|pod| pod.workload.kind != "Node") {
+    for pod in snapshot.pods.iter().filter(|pod| !pod.is_mirror) {
         cases.entry(pod.workload.clone()).or_default().pods.push(pod);
     }
     for (workload, annotations) in &snapshot.workloads {
