@@ -22,6 +22,14 @@ exempt:
   # For breaking glass.
   groups: [wardkeep:break-glass]
 
+nodeLogs:
+  # Gives nodes profiles from their journal, auth.log and syslog. The agent then mounts /var/log and /run/log, read-only.
+  enabled: true
+  # Long enough to see the daily jobs.
+  learnFor: 24h
+  # The groups that may read them: adm. Add systemd-journal's id where the journal has no ACL for adm.
+  groups: [4]
+
 operator:
   replicas: 2
   # On a private GKE cluster, the control plane reaches this port only through a firewall rule.

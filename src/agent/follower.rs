@@ -1,30 +1,27 @@
-//! One container: its log goes into a sampler while it is learned, and into a monitor afterwards.
+//! One log: its lines go into a sampler while it is learned, and into a monitor afterwards.
 
 use std::{
-    path::PathBuf,
+    io,
     sync::{Arc, LazyLock},
     time::Instant,
 };
 
-use jiff::Timestamp;
 use prometheus::IntCounter;
 
-use super::tail::Tail;
+use super::source::Source;
 use crate::{
     cluster::{
         metric,
-        protocol::{ContainerId, Report},
+        protocol::{Assignment, Report},
     },
     domain::TrustState,
-    formats::logs::Cri,
     trust::{self, Assessment, Model, Monitor, Sampler},
 };
 
 static LINES: LazyLock<IntCounter> =
     LazyLock::new(|| metric(IntCounter::new("wardkeep_agent_lines_total", "Log lines read")));
-static SKIPPED: LazyLock<IntCounter> = LazyLock::new(|| {
-    metric(IntCounter::new("wardkeep_agent_skipped_bytes_total", "Log bytes passed over to keep up with a flood"))
-});
+static GAPS: LazyLock<IntCounter> =
+    LazyLock::new(|| metric(IntCounter::new("wardkeep_agent_gaps_total", "Times that log lines were passed over")));
 
 enum Task {
     Wait,
@@ -33,11 +30,13 @@ enum Task {
 }
 
 pub struct Follower {
-    tail: Tail,
-    cri: Cri,
+    assignment: Assignment,
+    source: Source,
     task: Task,
     /// The worst assessment that the operator has not received.
     pending: Option<Assessment>,
+    /// Whether lines were passed over that the operator has not heard of.
+    gap: bool,
     /// Whether the last poll worked; `None` before the first.
     watching: Option<bool>,
     /// When a sample was last taken.
@@ -45,9 +44,13 @@ pub struct Follower {
 }
 
 impl Follower {
-    pub fn new(folder: PathBuf, after: Timestamp) -> Self {
-        let tail = Tail::new(folder, after);
-        Self { tail, cri: Cri::default(), task: Task::Wait, pending: None, watching: None, sampled: None }
+    pub fn new(assignment: Assignment, source: Source) -> Self {
+        Self { assignment, source, task: Task::Wait, pending: None, gap: false, watching: None, sampled: None }
+    }
+
+    /// The operator has the last report, and answers with `assignment`.
+    pub fn reassign(&mut self, assignment: Assignment) {
+        (self.assignment, self.pending, self.gap) = (assignment, None, false);
     }
 
     /// From now on, takes samples.
@@ -80,26 +83,32 @@ impl Follower {
         if self.watching.replace(result.is_ok()) != Some(false)
             && let Err(error) = result
         {
-            tracing::warn!(folder = %self.tail.folder().display(), %error, "cannot follow a container");
+            let log = format!("{:?}", self.assignment.log);
+            // Few nodes have every kind of log, and a deleted pod's goes before its assignment does.
+            if error.kind() == io::ErrorKind::NotFound {
+                tracing::debug!(log, "there is no such log");
+            } else {
+                tracing::warn!(log, %error, "cannot follow a log");
+            }
         }
     }
 
-    fn read(&mut self) -> anyhow::Result<()> {
+    fn read(&mut self) -> io::Result<()> {
         let mut lines = 0;
-        let skipped = self.tail.poll(|record| {
-            self.cri.feed(record, |line| {
-                lines += 1;
-                match &mut self.task {
-                    Task::Wait => {}
-                    Task::Sample(sampler) => sampler.push(line),
-                    Task::Score { monitor, .. } => monitor.push(line),
-                }
-            });
+        let gap = self.source.poll(|line| {
+            lines += 1;
+            match &mut self.task {
+                Task::Wait => {}
+                Task::Sample(sampler) => sampler.push(line),
+                Task::Score { monitor, .. } => monitor.push(line),
+            }
         })?;
         LINES.inc_by(lines);
-        SKIPPED.inc_by(skipped);
+        GAPS.inc_by(gap.into());
+        self.gap |= gap;
         if let Task::Score { monitor, .. } = &mut self.task {
-            let assessments = self.pending.take().into_iter().chain(monitor.assess()?);
+            let latest = if self.assignment.has_ended { monitor.finish() } else { monitor.assess() };
+            let assessments = self.pending.take().into_iter().chain(latest.map_err(io::Error::other)?);
             self.pending = assessments.max_by_key(|it| (it.state, std::cmp::Reverse(it.score)));
         }
         Ok(())
@@ -110,28 +119,23 @@ impl Follower {
     }
 
     /// What to tell the operator. There is nothing while the log cannot be read, so that the pod becomes Unknown.
-    pub fn report(&mut self, container: &ContainerId, with_sample: bool) -> Option<Report> {
+    pub fn report(&mut self, with_sample: bool) -> Option<Report> {
         if self.watching != Some(true) {
             return None;
         }
         let sample = match &mut self.task {
-            Task::Sample(sampler) if with_sample => {
-                self.sampled = Some(Instant::now());
-                sampler.take()
-            }
+            Task::Sample(sampler) if with_sample => sampler.take(),
+            Task::Score { monitor, .. } if with_sample => monitor.take_drift(),
             _ => None,
         };
+        self.sampled = sample.as_ref().map(|_| Instant::now()).or(self.sampled);
         Some(Report {
-            container: container.clone(),
-            read_until: self.tail.read_until(),
+            container: self.assignment.container.clone(),
+            position: self.source.position(),
+            gap: self.gap,
             model: self.model().map(|(version, _)| version),
             sample,
             assessment: self.pending.clone(),
         })
-    }
-
-    /// The operator has the last report.
-    pub fn delivered(&mut self) {
-        self.pending = None;
     }
 }

@@ -1,8 +1,10 @@
-//! The node agent: follows the containers that the operator assigns, and reports masked samples or scores.
+//! The node agent: follows the logs that the operator assigns, and reports masked samples or scores.
 //!
 //! Raw lines never leave the node. The agent keeps no state of its own: after a restart the operator says where it was.
 
 mod follower;
+mod journal;
+mod source;
 mod tail;
 mod uplink;
 
@@ -15,6 +17,7 @@ use std::{
 
 use follower::Follower;
 use prometheus::{IntCounter, IntGauge};
+use source::{Folders, Source};
 use uplink::Uplink;
 
 use crate::{
@@ -32,16 +35,15 @@ const SYNC: Duration = Duration::from_millis(1900);
 const SAMPLES_PER_SYNC: usize = 64;
 
 static FOLLOWED: LazyLock<IntGauge> =
-    LazyLock::new(|| metric(IntGauge::new("wardkeep_agent_containers", "Containers whose logs the agent follows")));
+    LazyLock::new(|| metric(IntGauge::new("wardkeep_agent_logs", "Logs that the agent can read and follows")));
 static FAILURES: LazyLock<IntCounter> =
     LazyLock::new(|| metric(IntCounter::new("wardkeep_agent_sync_failures_total", "Reports that reached no operator")));
 
 /// The agent's settings.
 #[derive(clap::Args)]
 pub struct Options {
-    /// The kubelet's folder of pod logs.
-    #[arg(long, default_value = "/var/log/pods")]
-    log_dir: PathBuf,
+    #[command(flatten)]
+    folders: Folders,
     /// A token for the audience `wardkeep`, bound to the agent's pod.
     #[arg(long, default_value = "/var/run/wardkeep/token")]
     token_file: PathBuf,
@@ -49,9 +51,9 @@ pub struct Options {
 
 /// Runs the agent until it is told to stop.
 pub async fn run(process: Process, options: Options) -> anyhow::Result<()> {
-    tail::check(&options.log_dir)?;
+    tail::check(&options.folders.log_dir)?;
     let uplink = Uplink::new(&process, options.token_file);
-    let mut agent = Agent { log_dir: options.log_dir, uplink, followers: HashMap::new() };
+    let mut agent = Agent { folders: options.folders, uplink, followers: HashMap::new() };
     // Ready does not wait for the operator, whose absence must not stall a rollout of nodes or agents.
     process.ready();
 
@@ -75,7 +77,7 @@ pub async fn run(process: Process, options: Options) -> anyhow::Result<()> {
 }
 
 struct Agent {
-    log_dir: PathBuf,
+    folders: Folders,
     uplink: Uplink,
     followers: HashMap<ContainerId, Follower>,
 }
@@ -87,25 +89,24 @@ impl Agent {
         let mut before = std::mem::take(&mut self.followers);
         let mut models: HashMap<String, Arc<Model>> = before.values().filter_map(Follower::model).collect();
         for assignment in assignments {
-            let mut follower = before
-                .remove(&assignment.container)
-                .unwrap_or_else(|| Follower::new(self.log_dir.join(&assignment.folder), assignment.after));
-            follower.delivered();
+            let fresh = || Follower::new(assignment.clone(), Source::new(&self.folders, &assignment));
+            let mut follower = before.remove(&assignment.container).unwrap_or_else(fresh);
+            follower.reassign(assignment.clone());
             if let Err(error) = self.equip(&mut follower, &assignment, &mut models).await {
-                tracing::warn!(folder = assignment.folder, error = format!("{error:#}"), "cannot load a model");
+                tracing::warn!(log = ?assignment.log, error = format!("{error:#}"), "cannot load a model");
             }
             self.followers.insert(assignment.container, follower);
         }
-        FOLLOWED.set(self.followers.len() as i64);
+        FOLLOWED.set(reports.len() as i64);
         Ok(())
     }
 
     fn reports(&mut self) -> Vec<Report> {
-        let mut followers: Vec<_> = self.followers.iter_mut().collect();
-        followers.sort_by_key(|(_, follower)| follower.sampled);
+        let mut followers: Vec<_> = self.followers.values_mut().collect();
+        followers.sort_by_key(|follower| follower.sampled);
         let mut room = SAMPLES_PER_SYNC;
-        let report = |(container, follower): (&ContainerId, &mut Follower)| {
-            let report = follower.report(container, room > 0)?;
+        let report = |follower: &mut Follower| {
+            let report = follower.report(room > 0)?;
             room -= usize::from(report.sample.is_some());
             Some(report)
         };

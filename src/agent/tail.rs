@@ -1,115 +1,190 @@
-//! Follows one container's log folder across rotation and restarts.
+//! Follows one log across rotation, truncation and restarts of its writer or of the agent.
 //!
-//! The runtime writes `<restart count>.log`. The kubelet rotates it by renaming, after which the runtime makes it anew.
-//! Either way the open file gets no more lines once the current name leads to another, so it is read out first.
+//! A log is a series of files. The kubelet and logrotate both rotate by renaming, and the writer then moves on to a
+//! new file. Once that has bytes in it, the old one gets no more, so it is read out and the next is opened.
 
 use std::{
-    fs::{self, File},
+    fs::{self, File, Metadata},
     io::{self, Read, Seek, SeekFrom},
     os::unix::fs::MetadataExt,
     path::{Path, PathBuf},
+    time::{SystemTime, UNIX_EPOCH},
 };
 
 use anyhow::Context;
-use jiff::Timestamp;
+
+use crate::cluster::protocol::{Position, Start};
 
 /// A poll reads no more than this of one file, and passes over what came before, so that a flood from one container
 /// neither delays the others nor leaves its own score behind.
 const BACKLOG: u64 = 4 << 20;
+const CHUNK: u64 = 64 << 10;
 /// Runtimes split lines at 16 KiB. Where that is switched off, a longer record is cut to this.
 const RECORD_LIMIT: usize = 1 << 20;
+const PACKED: [&str; 5] = [".gz", ".xz", ".zst", ".bz2", ".tmp"];
 
-/// Fails if the kubelet's log folder cannot be listed.
-pub fn check(log_dir: &Path) -> anyhow::Result<()> {
-    fs::read_dir(log_dir).map(drop).with_context(|| format!("cannot list {}", log_dir.display()))
+/// How the files of a log are named.
+#[derive(Clone, Copy)]
+pub enum Naming {
+    /// `<restart count>.log`, and a suffix once rotated.
+    Kubelet,
+    /// One of these names, and a suffix once rotated.
+    Syslog(&'static [&'static str]),
+}
+
+/// One file of a log. The fields are in the order that sorts files as they were written.
+#[derive(Clone, PartialEq, Eq, PartialOrd, Ord)]
+struct Part {
+    restart: u32,
+    is_live: bool,
+    modified: SystemTime,
+    path: PathBuf,
+    id: u64,
+    length: u64,
 }
 
 pub struct Tail {
     folder: PathBuf,
-    file: Option<File>,
-    /// The start of a record whose end is not written yet.
+    naming: Naming,
+    start: Start,
+    open: Option<(File, Part)>,
+    /// The start of a record whose end is not read yet.
     partial: Vec<u8>,
     /// The next record's start was passed over.
     torn: bool,
-    /// The time on the last record given out; at first, the time up to which records are old.
-    read_until: Timestamp,
-    past_old_records: bool,
+    /// Where the first record that was not given out begins.
+    offset: u64,
 }
 
 impl Tail {
-    /// Follows `folder`, from the first record later than `after`.
-    pub fn new(folder: PathBuf, after: Timestamp) -> Self {
-        Self { folder, file: None, partial: Vec::new(), torn: false, read_until: after, past_old_records: false }
+    pub fn new(folder: PathBuf, naming: Naming, start: Start) -> Self {
+        Self { folder, naming, start, open: None, partial: Vec::new(), torn: false, offset: 0 }
     }
 
-    pub fn folder(&self) -> &Path {
-        &self.folder
+    /// Where another `Tail` would go on.
+    pub fn position(&self) -> Position {
+        Position(self.open.as_ref().map_or(0, |(_, part)| part.id), self.offset)
     }
 
-    pub fn read_until(&self) -> Timestamp {
-        self.read_until
-    }
-
-    /// Gives `emit` each new record, and returns how many bytes of new records were passed over.
-    pub fn poll(&mut self, mut emit: impl FnMut(&[u8])) -> io::Result<u64> {
-        let current = self.current()?;
-        let mut skipped = self.drain(&mut emit)?;
-        if let Some(path) = current
-            && self.file.as_ref().map(File::metadata).transpose()?.map(|it| it.ino())
-                != Some(fs::metadata(&path)?.ino())
-        {
-            // The old file may have grown between the read above and the look at the new one.
-            skipped += self.drain(&mut emit)?;
-            (self.file, self.torn) = (Some(File::open(path)?), false);
-            self.partial.clear();
-            skipped += self.drain(&mut emit)?;
+    /// Gives `emit` each new record, and returns whether any were passed over.
+    pub fn poll(&mut self, mut emit: impl FnMut(&[u8])) -> io::Result<bool> {
+        // Listed before the open file is read, since it may grow until a later one has bytes.
+        let parts = self.parts()?;
+        let mut gap = self.open.is_none() && self.begin(&parts)?;
+        gap |= self.drain(&mut emit)?;
+        let Some((file, open)) = &self.open else { return Ok(gap) };
+        let modified = file.metadata()?.modified()?;
+        let unlisted = || Part { is_live: false, modified, ..open.clone() };
+        let current = parts.iter().find(|part| part.id == open.id).cloned().unwrap_or_else(unlisted);
+        for next in parts.into_iter().filter(|part| *part > current && part.length > 0) {
+            let file = File::open(&next.path)?;
+            if id(&file.metadata()?) != next.id {
+                // It was rotated since the listing; the next poll finds it under its new name.
+                break;
+            }
+            self.enter(file, next, 0)?;
+            gap |= self.drain(&mut emit)?;
         }
-        self.file.as_ref().map(|_| skipped).ok_or_else(|| io::Error::new(io::ErrorKind::NotFound, "it has no log file"))
+        Ok(gap)
     }
 
-    /// The file of the latest restart. In mid-rotation there may be none, or only that of an earlier restart.
-    fn current(&self) -> io::Result<Option<PathBuf>> {
-        let restart = |entry: fs::DirEntry| entry.file_name().to_str()?.split_once(".log")?.0.parse::<u32>().ok();
-        let latest = fs::read_dir(&self.folder)?.flatten().filter_map(restart).max();
-        Ok(latest.map(|restart| self.folder.join(format!("{restart}.log"))).filter(|path| path.exists()))
+    /// Opens the first file to read, and returns whether the place to go on from is gone.
+    fn begin(&mut self, parts: &[Part]) -> io::Result<bool> {
+        let last = parts.last().ok_or_else(|| io::Error::new(io::ErrorKind::NotFound, "it has no log file"))?;
+        let (part, offset, gap) = match self.start {
+            Start::Beginning => (last, last.length.saturating_sub(BACKLOG), false),
+            Start::End => (last, last.length, false),
+            Start::At(Position(id, offset)) => {
+                parts.iter().find(|part| part.id == id).map_or((last, 0, true), |part| (part, offset, false))
+            }
+        };
+        self.enter(File::open(&part.path)?, part.clone(), offset)?;
+        Ok(gap)
     }
 
-    fn drain(&mut self, emit: &mut impl FnMut(&[u8])) -> io::Result<u64> {
-        let Some(file) = &mut self.file else { return Ok(0) };
-        let (length, position) = (file.metadata()?.len(), file.stream_position()?);
+    /// Goes on at `offset`, or at the next record if that is within one.
+    fn enter(&mut self, mut file: File, part: Part, offset: u64) -> io::Result<()> {
+        file.seek(SeekFrom::Start(offset.saturating_sub(1)))?;
+        (self.open, self.offset, self.torn) = (Some((file, part)), offset, offset > 0);
+        self.partial.clear();
+        Ok(())
+    }
+
+    fn parts(&self) -> io::Result<Vec<Part>> {
+        let part = |entry: fs::DirEntry| {
+            let (restart, is_live) = self.naming.place(entry.file_name().to_str()?)?;
+            let metadata = fs::metadata(entry.path()).ok().filter(Metadata::is_file)?;
+            let (modified, id, length) = (metadata.modified().ok()?, id(&metadata), metadata.len());
+            Some(Part { restart, is_live, modified, path: entry.path(), id, length })
+        };
+        let mut parts: Vec<_> = fs::read_dir(&self.folder)?.flatten().filter_map(part).collect();
+        parts.sort();
+        Ok(parts)
+    }
+
+    fn drain(&mut self, emit: &mut impl FnMut(&[u8])) -> io::Result<bool> {
+        let Some((file, part)) = &mut self.open else { return Ok(false) };
+        let (length, mut position) = (file.metadata()?.len(), file.stream_position()?);
         // A file that shrank was truncated in place, and starts again.
         let unread_from = if length < position { 0 } else { position };
-        let start = unread_from.max(length.saturating_sub(BACKLOG));
-        if start != position {
-            file.seek(SeekFrom::Start(start))?;
-            self.partial.clear();
-            self.torn = start > 0;
+        let gap = length - unread_from > BACKLOG + 1;
+        if gap || unread_from != position {
+            let (file, part) = (file.try_clone()?, part.clone());
+            self.enter(file, part, length.saturating_sub(BACKLOG))?;
+            position = self.offset.saturating_sub(1);
         }
-        let skipped = if self.past_old_records { start - unread_from } else { 0 };
 
-        let mut bytes = std::mem::take(&mut self.partial);
-        file.take(length - start).read_to_end(&mut bytes)?;
-        let (mut from, mut last) = (0, None);
-        for end in memchr::memchr_iter(b'\n', &bytes) {
-            let record = &bytes[from..end.min(from + RECORD_LIMIT)];
-            from = end + 1;
-            if std::mem::take(&mut self.torn) {
-                continue;
+        let mut chunk = Vec::new();
+        while let Some((file, _)) = &self.open
+            && file.take(CHUNK.min(length - position)).read_to_end(&mut chunk)? > 0
+        {
+            let mut from = 0;
+            for end in memchr::memchr_iter(b'\n', &chunk) {
+                self.keep(&chunk[from..end]);
+                if !std::mem::take(&mut self.torn) {
+                    emit(&self.partial);
+                }
+                self.partial.clear();
+                from = end + 1;
+                self.offset = position + from as u64;
             }
-            self.past_old_records = self.past_old_records || time(record).is_some_and(|time| time > self.read_until);
-            if self.past_old_records {
-                emit(record);
-                last = Some(record);
-            }
+            self.keep(&chunk[from..]);
+            position += chunk.len() as u64;
+            chunk.clear();
         }
-        self.read_until = last.and_then(time).unwrap_or(self.read_until);
-        self.partial = bytes[from..bytes.len().min(from + RECORD_LIMIT)].to_vec();
-        Ok(skipped)
+        self.partial.shrink_to(1 << 10);
+        Ok(gap)
+    }
+
+    fn keep(&mut self, bytes: &[u8]) {
+        self.partial.extend_from_slice(&bytes[..bytes.len().min(RECORD_LIMIT - self.partial.len())]);
     }
 }
 
-fn time(record: &[u8]) -> Option<Timestamp> {
-    str::from_utf8(&record[..memchr::memchr(b' ', record)?]).ok()?.parse().ok()
+impl Naming {
+    /// The restart that a file of this name belongs to, and whether it is yet to be rotated.
+    fn place(self, name: &str) -> Option<(u32, bool)> {
+        let (restart, suffix) = match self {
+            _ if PACKED.iter().any(|ending| name.ends_with(ending)) => return None,
+            Self::Kubelet => {
+                name.split_once(".log").and_then(|(restart, suffix)| Some((restart.parse().ok()?, suffix)))?
+            }
+            Self::Syslog(names) => (0, names.iter().find_map(|base| name.strip_prefix(base))?),
+        };
+        let is_rotated = suffix.trim_start_matches(['.', '-']).starts_with(|it: char| it.is_ascii_digit());
+        (suffix.is_empty() || is_rotated).then_some((restart, !is_rotated))
+    }
+}
+
+/// Tells a file through renames. Inodes are reused, so its birth counts too where the file system records it.
+fn id(metadata: &Metadata) -> u64 {
+    let born = metadata.created().ok().and_then(|born| born.duration_since(UNIX_EPOCH).ok()).unwrap_or_default();
+    metadata.ino().rotate_left(32) ^ born.as_nanos() as u64
+}
+
+/// Fails if the kubelet's log folder cannot be listed.
+pub fn check(log_dir: &Path) -> anyhow::Result<()> {
+    fs::read_dir(log_dir).map(drop).with_context(|| format!("cannot list {}", log_dir.display()))
 }
 
 #[cfg(test)]
@@ -120,60 +195,107 @@ mod tests {
 
     use super::*;
 
-    fn record(number: i64) -> String {
-        format!("{} stdout F line {number}", Timestamp::from_second(number).unwrap())
-    }
-
     fn append(path: &Path) -> File {
         File::options().create(true).append(true).open(path).unwrap()
     }
 
-    fn poll(tail: &mut Tail, into: &mut Vec<String>) -> u64 {
+    fn poll(tail: &mut Tail, into: &mut Vec<String>) -> bool {
         tail.poll(|record| into.push(String::from_utf8_lossy(record).into())).unwrap()
     }
 
+    #[derive(Clone, Copy, Debug, PartialEq)]
+    enum Step {
+        Poll,
+        Rotate,
+        RestartContainer,
+        RestartAgent,
+    }
+
     proptest! {
-        #![proptest_config(ProptestConfig { rng_seed: prop::test_runner::RngSeed::Fixed(1), cases: 64, ..Default::default() })]
+        #![proptest_config(ProptestConfig { rng_seed: prop::test_runner::RngSeed::Fixed(1), ..Default::default() })]
 
         #[test]
-        fn no_record_is_lost_or_repeated_by_rotation_or_restarts(steps in prop::collection::vec(0..5, 1..40)) {
+        fn no_record_is_lost_or_repeated_by_rotation_or_restarts(
+            steps in prop::collection::vec(prop::sample::select(&[Step::Poll, Step::Rotate, Step::RestartContainer, Step::RestartAgent][..]), 1..40),
+        ) {
             let folder = tempfile::tempdir().unwrap();
             let (mut restart, mut written, mut read) = (0, Vec::new(), Vec::new());
             let path = |restart: u32| folder.path().join(format!("{restart}.log"));
             let mut file = append(&path(0));
-            let mut tail = Tail::new(folder.path().into(), Timestamp::UNIX_EPOCH);
+            let mut tail = Tail::new(folder.path().into(), Naming::Kubelet, Start::Beginning);
             poll(&mut tail, &mut read);
-            for (number, step) in (1..).zip(steps) {
-                written.push(record(number));
-                let line = record(number) + "\n";
-                let (head, rest) = line.as_bytes().split_at(9);
-                file.write_all(head).unwrap();
-                poll(&mut tail, &mut read);
-                if step == 0 {
-                    fs::rename(path(restart), folder.path().join(format!("{restart}.log.{number}"))).unwrap();
-                    poll(&mut tail, &mut read);
+            for (number, step) in steps.into_iter().enumerate() {
+                // Each step happens in the middle of a record.
+                written.push(format!("line {number}"));
+                write!(file, "line").unwrap();
+                match step {
+                    Step::Poll => prop_assert!(!poll(&mut tail, &mut read)),
+                    Step::Rotate => fs::rename(path(restart), folder.path().join(format!("{restart}.log.{number:03}"))).unwrap(),
+                    Step::RestartContainer => restart += 1,
+                    Step::RestartAgent if tail.open.is_none() => {}
+                    Step::RestartAgent => tail = Tail::new(folder.path().into(), Naming::Kubelet, Start::At(tail.position())),
                 }
-                file.write_all(rest).unwrap();
-                restart += u32::from(step == 1);
+                writeln!(file, " {number}").unwrap();
                 file = append(&path(restart));
-                if step == 2 {
-                    tail = Tail::new(folder.path().into(), tail.read_until());
-                }
             }
-            poll(&mut tail, &mut read);
+            prop_assert!(!poll(&mut tail, &mut read));
             prop_assert_eq!(read, written);
         }
     }
 
     #[test]
-    fn a_flood_is_passed_over_and_counted_and_leaves_no_torn_record() {
+    fn a_flood_is_passed_over_as_a_gap_and_leaves_no_torn_record() {
         let folder = tempfile::tempdir().unwrap();
         let (mut file, mut read) = (append(&folder.path().join("0.log")), Vec::new());
-        let mut tail = Tail::new(folder.path().into(), Timestamp::UNIX_EPOCH);
-        writeln!(file, "{}", record(1)).unwrap();
+        let mut tail = Tail::new(folder.path().into(), Naming::Kubelet, Start::Beginning);
+        writeln!(file, "first").unwrap();
+        assert!(!poll(&mut tail, &mut read));
+        writeln!(file, "{}\nlast", "x".repeat(10 << 20)).unwrap();
+        assert!(poll(&mut tail, &mut read));
+        assert_eq!(read, ["first", "last"]);
+    }
+
+    #[test]
+    fn a_long_record_is_cut_and_odd_bytes_pass() {
+        let folder = tempfile::tempdir().unwrap();
+        fs::write(folder.path().join("0.log"), [&vec![b'x'; 3 << 20][..], b"\n\xff\r\n"].concat()).unwrap();
+        let mut lengths = Vec::new();
+        Tail::new(folder.path().into(), Naming::Kubelet, Start::Beginning).poll(|it| lengths.push(it.len())).unwrap();
+        assert_eq!(lengths, [RECORD_LIMIT, 2]);
+    }
+
+    #[test]
+    fn syslog_is_followed_through_both_kinds_of_logrotate() {
+        let folder = tempfile::tempdir().unwrap();
+        let (path, mut read) = (|name: &str| folder.path().join(name), Vec::new());
+        let mut file = append(&path("auth.log"));
+        fs::write(path("auth.log.2.gz"), "packed\n").unwrap();
+        writeln!(file, "history").unwrap();
+        let mut tail = Tail::new(folder.path().into(), Naming::Syslog(&["auth.log"]), Start::End);
         poll(&mut tail, &mut read);
-        writeln!(file, "{}{}\n{}", record(2), "x".repeat(10 << 20), record(3)).unwrap();
-        assert!(poll(&mut tail, &mut read) > 6 << 20);
-        assert_eq!(read, [record(1), record(3)]);
+
+        // The new file is there before the writer is told of it.
+        fs::rename(path("auth.log"), path("auth.log.1")).unwrap();
+        let mut next = append(&path("auth.log"));
+        poll(&mut tail, &mut read);
+        writeln!(file, "late").unwrap();
+        writeln!(next, "after renaming").unwrap();
+        poll(&mut tail, &mut read);
+
+        fs::copy(path("auth.log"), path("auth.log.1")).unwrap();
+        next.set_len(0).unwrap();
+        writeln!(next, "truncated").unwrap();
+        poll(&mut tail, &mut read);
+        assert_eq!(read, ["late", "after renaming", "truncated"]);
+    }
+
+    #[test]
+    fn a_place_that_is_gone_is_a_gap() {
+        let folder = tempfile::tempdir().unwrap();
+        fs::write(folder.path().join("3.log"), "new\n").unwrap();
+        let (mut tail, mut read) =
+            (Tail::new(folder.path().into(), Naming::Kubelet, Start::At(Position(1, 9))), Vec::new());
+        assert!(poll(&mut tail, &mut read));
+        assert_eq!(read, ["new"]);
     }
 }

@@ -13,8 +13,8 @@ use crate::{
 };
 
 /// Kinds whose profiles have plain names.
-const BUILT_IN: [&str; 8] =
-    ["CronJob", "DaemonSet", "Deployment", "Job", "Pod", "ReplicaSet", "ReplicationController", "StatefulSet"];
+const BUILT_IN: [&str; 9] =
+    ["CronJob", "DaemonSet", "Deployment", "Job", "Node", "Pod", "ReplicaSet", "ReplicationController", "StatefulSet"];
 const PLAIN_NAME_LIMIT: usize = 200;
 
 /// A workload, and how it is learned.
@@ -45,7 +45,7 @@ fn naming_rule() -> String {
     )
 }
 
-/// A workload in the profile's namespace.
+/// A workload in the profile's namespace or, in Wardkeep's own, a Node.
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize, JsonSchema)]
 #[schemars(extend("x-kubernetes-validations" = [{"rule": "self == oldSelf", "message": "the subject cannot change"}]))]
 pub struct Subject {
@@ -71,7 +71,7 @@ pub struct TrustProfileStatus {
     /// A score below this is the alarm.
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub threshold: Option<TrustScore>,
-    /// Trusted: the state, with the reason in words.
+    /// Trusted: the state, with the reason in words. Complete: no log line was passed over in the last ten minutes.
     #[schemars(extend("x-kubernetes-list-type" = "map", "x-kubernetes-list-map-keys" = ["type"]))]
     pub conditions: Vec<Condition>,
     /// What has been learned of each running container.

@@ -57,6 +57,8 @@ pub struct PodView {
     pub started: Option<Timestamp>,
     /// When it was told to stop.
     pub stopping: Option<Timestamp>,
+    /// When the last of its containers ended.
+    pub ended: Option<Timestamp>,
     /// Where it is in its life.
     pub phase: Phase,
     /// The scheduler that it names.
@@ -115,6 +117,7 @@ impl From<Pod> for PodView {
             containers: containers.map(|it| Container { name: it.name.clone(), image: it.image_id.clone() }).collect(),
             requests: quantity::requested(&spec),
             annotations: Annotations::on(&pod.metadata),
+            ended: status.container_statuses.iter().flatten().filter_map(ended).max(),
             stopping: stopping(&pod.metadata),
             started: status.start_time.map(|time| time.0),
             scheduler: spec.scheduler_name.unwrap_or_default(),
@@ -131,6 +134,10 @@ impl From<Pod> for PodView {
 fn stopping(metadata: &ObjectMeta) -> Option<Timestamp> {
     let grace = SignedDuration::from_secs(metadata.deletion_grace_period_seconds.unwrap_or(0));
     metadata.deletion_timestamp.as_ref()?.0.checked_sub(grace).ok()
+}
+
+fn ended(container: &ContainerStatus) -> Option<Timestamp> {
+    Some(container.state.as_ref()?.terminated.as_ref()?.finished_at.as_ref()?.0)
 }
 
 fn is_running(container: &ContainerStatus) -> bool {

@@ -3,7 +3,6 @@
 use std::net::SocketAddr;
 
 use anyhow::Context;
-use jiff::Timestamp;
 use k8s_openapi::api::core::v1::ConfigMap;
 use kube::api::ObjectMeta;
 use serde::{Deserialize, Serialize};
@@ -44,24 +43,75 @@ impl TryFrom<ConfigMap> for Leader {
     }
 }
 
-/// One container of one pod.
+/// One container of one pod, or one log of one node.
 #[derive(Clone, Debug, PartialEq, Eq, Hash, Serialize, Deserialize)]
 pub struct ContainerId {
-    /// The pod's uid.
+    /// The pod's or node's uid.
     pub pod: String,
-    /// The container's name.
+    /// The container's or log's name.
     pub name: String,
 }
 
-/// A container for an agent to follow.
+/// A log that nodes may have.
+#[derive(Clone, Copy, Debug, PartialEq, Serialize, Deserialize)]
+pub enum NodeLog {
+    /// The systemd journal.
+    Journal,
+    /// `auth.log` or `secure`.
+    Auth,
+    /// `syslog` or `messages`.
+    Syslog,
+}
+
+impl NodeLog {
+    /// Every one.
+    pub const ALL: [Self; 3] = [Self::Journal, Self::Auth, Self::Syslog];
+
+    /// Its name in a profile.
+    pub fn name(self) -> &'static str {
+        match self {
+            Self::Journal => "journal",
+            Self::Auth => "auth",
+            Self::Syslog => "syslog",
+        }
+    }
+}
+
+/// Where lines are found.
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+pub enum Log {
+    /// In this folder, below the kubelet's.
+    Container(String),
+    /// In one of the node's own logs.
+    Node(NodeLog),
+}
+
+/// A place in a log. The operator keeps it for the agent, which alone knows what it means.
+#[derive(Clone, Copy, Debug, Default, PartialEq, PartialOrd, Serialize, Deserialize)]
+pub struct Position(pub u64, pub u64);
+
+/// Where an agent that does not follow a log yet begins.
+#[derive(Clone, Copy, Debug, PartialEq, Serialize, Deserialize)]
+pub enum Start {
+    /// With the lines that are already there.
+    Beginning,
+    /// With the next line.
+    End,
+    /// Where it was before it restarted.
+    At(Position),
+}
+
+/// A log for an agent to follow.
 #[derive(Clone, Debug, Serialize, Deserialize)]
 pub struct Assignment {
     /// Which one.
     pub container: ContainerId,
-    /// Its log folder, below the kubelet's.
-    pub folder: String,
-    /// Lines up to this time are dealt with, so that an agent that restarts neither repeats nor skips any.
-    pub after: Timestamp,
+    /// Where its lines are.
+    pub log: Log,
+    /// Where to begin.
+    pub start: Start,
+    /// Whether no more lines will come.
+    pub has_ended: bool,
     /// The version of the model to score with. Without one, the agent sends samples.
     pub model: Option<String>,
 }
@@ -71,11 +121,13 @@ pub struct Assignment {
 pub struct Report {
     /// Which one.
     pub container: ContainerId,
-    /// The time on the last line read.
-    pub read_until: Timestamp,
+    /// How far it has read.
+    pub position: Position,
+    /// Whether it passed over lines.
+    pub gap: bool,
     /// The version of the model that it scores with.
     pub model: Option<String>,
-    /// Masked lines to learn from.
+    /// Masked lines to learn from: all of them while there is no model, and afterwards trusted ones that surprised it.
     pub sample: Option<Sample>,
     /// The worst assessment.
     pub assessment: Option<Assessment>,

@@ -31,6 +31,11 @@ impl Period {
         Self(hours * 3600)
     }
 
+    /// `count` times as long.
+    pub const fn times(self, count: u32) -> Self {
+        Self(self.0.saturating_mul(count))
+    }
+
     /// The same length as a [`Duration`].
     pub const fn duration(self) -> Duration {
         Duration::from_secs(self.0 as u64)

@@ -30,7 +30,7 @@ impl fmt::Display for Mode {
 }
 
 /// How workloads are scored from their logs.
-#[derive(Clone, Debug, PartialEq, Serialize, Deserialize, JsonSchema)]
+#[derive(Clone, Copy, Debug, PartialEq, Serialize, Deserialize, JsonSchema)]
 #[serde(rename_all = "camelCase", default)]
 pub struct TrustPolicy {
     /// How long a container's logs are gathered, at least, before its model is trained.

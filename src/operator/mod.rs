@@ -35,6 +35,7 @@ use crate::{
     cluster::{
         Authority, Cache, Coverage, PodView, Process, Profiles, applying, every, metric, names, protocol::Leader, serve,
     },
+    domain::Period,
     engine::Gate,
     webhook::{self, Context, registration::Registrar},
 };
@@ -58,6 +59,9 @@ pub struct Options {
     /// The version of the second kube-scheduler, such as v1.34.3.
     #[arg(long)]
     scheduler_version: Version,
+    /// Gives nodes profiles from their own logs, which are gathered for this long.
+    #[arg(long, value_name = "DURATION")]
+    node_learn_for: Option<Period>,
     /// Where the API server should call instead of the Service, for an operator outside the cluster.
     #[arg(long, value_name = "URL")]
     webhook_url: Option<http::Uri>,
@@ -91,7 +95,7 @@ pub async fn run(process: Process, options: Options) -> anyhow::Result<()> {
     let peers = Peers::new(operator.clone(), &authority, &options)?;
     peers.catch_up().await;
     let habits = habits::keep(&operator);
-    let trust = trust::Trust::watch(operator.clone()).await?;
+    let trust = trust::Trust::watch(operator.clone(), options.node_learn_for).await?;
     let scheduler = SchedulerWatch::start(&operator, options.scheduler_version).await?;
 
     let url_host = options.webhook_url.as_ref().and_then(|url| url.host()).map(str::to_owned);

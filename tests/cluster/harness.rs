@@ -147,7 +147,7 @@ impl Cluster {
         self.own_pod("operator", &name, "control", &ip);
         let arguments = format!(
             "--listen {ip}:{port} --pod-name {name} --pod-ip {ip} --webhook-url https://127.0.0.{called}:{port} \
-             --scheduler-version v1.34.3 --exempt-group wardkeep:break-glass"
+             --node-learn-for 1s --scheduler-version v1.34.3 --exempt-group wardkeep:break-glass"
         );
         self.daemon("operator", &name, &arguments)
     }

@@ -73,11 +73,10 @@ fn agent(cluster: &Cluster, node: &str) -> Daemon {
     let token = cluster.path(&format!("{name}.token"));
     fs::write(&token, cluster.kubectl(&format!("create token wardkeep-agent -n {HOME} {bound}")).unwrap()).unwrap();
     fs::create_dir_all(cluster.path("logs")).unwrap();
-    cluster.daemon(
-        "agent",
-        &name,
-        &format!("--log-dir {} --token-file {}", cluster.path("logs").display(), token.display()),
-    )
+    let (logs, root) = (cluster.path("logs"), cluster.path(node));
+    let arguments =
+        format!("--log-dir {} --node-root {} --token-file {}", logs.display(), root.display(), token.display());
+    cluster.daemon("agent", &name, &arguments)
 }
 
 #[test]
@@ -97,7 +96,7 @@ fn a_finding_outlasts_restarts_of_everything_until_it_is_accepted() {
         bad.logs(100, usual);
         cluster.get(PROFILE, ".status.state") == "Trusted"
     });
-    assert_eq!(other_agent.metric("wardkeep_agent_containers"), 0.0, "an agent is told only of its own node");
+    assert_eq!(other_agent.metric("wardkeep_agent_logs"), 0.0, "an agent is told only of its own node");
 
     bad.logs(40, intrusion);
     cluster.await_value(&bad.pod(), STATE, "Untrusted");
@@ -133,4 +132,43 @@ fn a_finding_outlasts_restarts_of_everything_until_it_is_accepted() {
 
     drop(own_agent);
     cluster.await_value(&healthy.pod(), STATE, "Unknown");
+}
+
+#[test]
+fn a_new_node_is_judged_by_its_pools_model_and_stands_out_alone() {
+    let cluster = Cluster::start();
+    let operator = cluster.operator(1, 1);
+    let log = |node: &str, times, lines: &[&str]| {
+        let folder = cluster.path(&format!("{node}/var/log"));
+        fs::create_dir_all(&folder).unwrap();
+        let text: String = lines.iter().map(|line| format!("Jan  2 10:00:00 {node} {line}\n")).collect();
+        File::options()
+            .create(true)
+            .append(true)
+            .open(folder.join("auth.log"))
+            .unwrap()
+            .write_all(text.repeat(times).as_bytes())
+            .unwrap();
+    };
+    let cron = [
+        "CRON[7]: pam_unix(cron:session): session opened for user root(uid=0) by (uid=0)",
+        "CRON[7]: pam_unix(cron:session): session closed for user root",
+    ];
+    let profile = |node: &str| format!("trustprofile/node-{node} -n {HOME}");
+    log("old", 300, &cron);
+    let _old = agent(&cluster, "old");
+    cluster.await_value(&profile("old"), ".status.state", "Trusted");
+
+    log("new", 1, &cron);
+    let new = agent(&cluster, "new");
+    eventually("the new node is followed", || new.metric("wardkeep_agent_logs") == 1.0);
+    log("new", 200, &["kubelet[9]: Error syncing pod, skipping"]);
+    log("new", 10, &cron);
+    eventually("its own lines are read, and not the kubelet's", || new.metric("wardkeep_agent_lines_total") == 20.0);
+    log("new", 30, &["sshd[8]: Failed password for invalid user admin from 192.0.2.7 port 4022 ssh2"]);
+    cluster.await_value(&profile("new"), ".status.state", "Untrusted");
+    assert!(cluster.get(&profile("new"), ".status.findings[0].evidence[0].observed").contains("Failed password"));
+    assert_eq!(cluster.get(&profile("old"), ".status.state"), "Trusted");
+    assert_eq!(operator.metric("wardkeep_trust_trainings_total{outcome=\"ok\"}"), 1.0);
+    assert_refused(cluster.kubectl(&format!("get {}", profile("control"))), "NotFound");
 }

@@ -11,7 +11,7 @@ spec:
     spec:
       {{- include "wardkeep.pod" (list . "agent") | nindent 6 }}
         # Pod logs belong to root:root and are readable by the group.
-        supplementalGroups: [0]
+        supplementalGroups: {{ prepend (.Values.nodeLogs.enabled | ternary .Values.nodeLogs.groups list) 0 | toJson }}
       containers:
         - name: agent
           {{- include "wardkeep.container" . | nindent 10 }}
@@ -20,7 +20,15 @@ spec:
           volumeMounts:
             - {name: logs, mountPath: /var/log/pods, readOnly: true}
             - {name: token, mountPath: /var/run/wardkeep, readOnly: true}
+            {{- if .Values.nodeLogs.enabled }}
+            - {name: node-logs, mountPath: /host/var/log, readOnly: true}
+            - {name: node-volatile-logs, mountPath: /host/run/log, readOnly: true}
+            {{- end }}
       volumes:
+        {{- if .Values.nodeLogs.enabled }}
+        - {name: node-logs, hostPath: {path: /var/log, type: Directory}}
+        - {name: node-volatile-logs, hostPath: {path: /run/log, type: DirectoryOrCreate}}
+        {{- end }}
         - name: logs
           hostPath: {path: {{ .Values.agent.logDir | quote }}, type: Directory}
         - name: token

@@ -23,6 +23,9 @@ spec:
             - --pod-name=$(POD_NAME)
             - --pod-ip=$(POD_IP)
             - --scheduler-version={{ include "wardkeep.schedulerVersion" . }}
+            {{- if .Values.nodeLogs.enabled }}
+            - --node-learn-for={{ .Values.nodeLogs.learnFor }}
+            {{- end }}
             {{- range .Values.exempt.users }}
             - {{ printf "--exempt-user=%s" . | quote }}
             {{- end }}

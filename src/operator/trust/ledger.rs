@@ -3,50 +3,31 @@
 //! A new leader starts with an empty one: models and findings are in the cluster, and reports come within seconds.
 //! Only the samples of containers that are still being learned are gathered anew.
 
-use std::{collections::HashMap, sync::Arc};
+use std::collections::HashMap;
 
 use jiff::Timestamp;
 
 use super::{
     findings::{self, Alarm},
-    models::{Card, Stream},
+    lessons::{Lessons, Progress},
+    models::Stream,
+    target::Target,
 };
 use crate::{
     api::Finding,
     cluster::{
-        PodView,
-        protocol::{Assignment, ContainerId, Report},
+        Phase, PodView,
+        protocol::{Assignment, ContainerId, Log, Position, Report, Start},
     },
-    domain::{Period, Standing, TrustPolicy, TrustScore, TrustState, Workload},
-    trust::{Corpus, MIN_EVENTS, Sample},
+    domain::{Period, Standing, TrustScore, TrustState, Workload},
 };
 
 /// A container with no report for this long is not being watched.
 const SILENCE: Period = Period::seconds(30);
 /// A doubt lasts this long, so that a state does not flicker.
 const DOUBT: Period = Period::seconds(30);
-/// What a server logs as it shuts down is seldom in its training data, so this much of its end is not scored.
-const FAREWELL: Period = Period::seconds(60);
-/// Training that left no model is tried again after this.
-const RETRY: Period = Period::minutes(2);
-
-/// A running container in a covered namespace.
-pub struct Target {
-    pub pod: Arc<PodView>,
-    pub stream: Stream,
-    pub policy: TrustPolicy,
-    pub model: Option<Arc<Card>>,
-}
-
-impl Target {
-    pub fn id(&self) -> ContainerId {
-        ContainerId { pod: self.pod.uid.clone(), name: self.stream.container.clone() }
-    }
-
-    fn version(&self) -> Option<&str> {
-        self.model.as_ref().map(|card| card.version.as_str())
-    }
-}
+/// A gap is shown for this long.
+const GAP_SHOWN: Period = Period::minutes(10);
 
 /// What is known of one container.
 #[derive(Clone, Copy, Debug, PartialEq)]
@@ -63,36 +44,15 @@ pub enum Sight {
     Scored(Standing),
 }
 
-/// What to train on.
-pub enum Lesson {
-    /// A stream's first model.
-    First(Corpus),
-    /// False alarms, for its present model.
-    Accepted(Vec<Sample>),
-}
-
 /// What the agent has said of one container.
 struct Heard {
     /// When it was last reported on, or else first assigned.
     at: Timestamp,
     /// Whether the last report was made with a model; `None` before the first.
     scoring: Option<bool>,
-    read_until: Option<Timestamp>,
+    position: Option<Position>,
+    last_gap: Option<Timestamp>,
     reading: Option<(Standing, Timestamp)>,
-}
-
-struct Learner {
-    corpus: Corpus,
-    since: Timestamp,
-    due: Timestamp,
-    not_before: Timestamp,
-}
-
-/// Accepted alarms on their way into the model. That model's scores are ignored meanwhile.
-struct Correction {
-    windows: Vec<Sample>,
-    outdated: Option<String>,
-    gives_up: Timestamp,
 }
 
 #[derive(Default)]
@@ -100,8 +60,7 @@ pub struct Ledger {
     since: Timestamp,
     containers: HashMap<ContainerId, (Target, Heard)>,
     by_node: HashMap<String, Vec<ContainerId>>,
-    learners: HashMap<Stream, Learner>,
-    corrections: HashMap<Stream, Correction>,
+    pub lessons: Lessons,
     alarms: HashMap<Workload, Vec<Alarm>>,
 }
 
@@ -110,25 +69,17 @@ impl Ledger {
         Self { since: now, ..Self::default() }
     }
 
-    /// Replaces the containers to watch, and drops the samples of streams that are no longer `unlearned`.
-    pub fn follow(&mut self, targets: Vec<Target>, unlearned: impl Fn(&Stream) -> bool, now: Timestamp) {
+    /// Replaces the logs to watch.
+    pub fn follow(&mut self, targets: Vec<Target>, now: Timestamp) {
         let mut before = std::mem::take(&mut self.containers);
         self.by_node.clear();
         for target in targets {
             let id = target.id();
-            let fresh = Heard { at: now, scoring: None, read_until: None, reading: None };
+            let fresh = Heard { at: now, scoring: None, position: None, last_gap: None, reading: None };
             let heard = before.remove(&id).map_or(fresh, |(_, heard)| heard);
-            if let Some(learner) = self.learners.get_mut(&target.stream) {
-                learner.due = target.policy.learn_for.after(learner.since);
-            }
-            if self.corrections.get(&target.stream).is_some_and(|it| it.outdated.as_deref() != target.version()) {
-                self.corrections.remove(&target.stream);
-            }
             self.by_node.entry(target.pod.node.clone().unwrap_or_default()).or_default().push(id.clone());
             self.containers.insert(id, (target, heard));
         }
-        self.learners.retain(|stream, _| unlearned(stream));
-        self.corrections.retain(|_, correction| now < correction.gives_up);
         self.alarms.retain(|_, alarms| {
             alarms.retain(|alarm| findings::is_kept(&alarm.finding, now));
             !alarms.is_empty()
@@ -140,13 +91,13 @@ impl Ledger {
         reports.into_iter().for_each(|report| self.hear(node, report, now));
         let assign = |id: &ContainerId| {
             let (target, heard) = &self.containers[id];
-            let pod = &target.pod;
             // Old lines are worth learning from, but scoring them again would raise old alarms anew.
-            let start = if target.model.is_some() { self.since } else { Timestamp::UNIX_EPOCH };
+            let is_new = target.model.is_none() || target.pod.created >= self.since;
             Assignment {
                 container: id.clone(),
-                folder: format!("{}_{}_{}/{}", pod.namespace(), pod.name, pod.uid, id.name),
-                after: heard.read_until.unwrap_or(start),
+                log: target.log.clone(),
+                start: heard.position.map_or(if is_new { Start::Beginning } else { Start::End }, Start::At),
+                has_ended: target.pod.phase == Phase::Finished,
                 model: target.version().map(str::to_owned),
             }
         };
@@ -158,28 +109,32 @@ impl Ledger {
         let Some((target, heard)) = entry.filter(|(target, _)| target.pod.node.as_deref() == Some(node)) else {
             return;
         };
-        heard.read_until = Some(report.read_until);
+        heard.position = Some(report.position);
+        heard.last_gap = report.gap.then_some(now).or(heard.last_gap);
         if report.model.as_deref() != target.version() {
             return;
         }
         (heard.at, heard.scoring) = (now, Some(report.model.is_some()));
 
-        let is_leaving = target.pod.stopping.is_some_and(|since| now < FAREWELL.after(since));
-        let is_scored = !is_leaving && !self.corrections.contains_key(&target.stream);
         if target.model.is_none() {
-            let due = target.policy.learn_for.after(now);
-            let fresh = || Learner { corpus: Corpus::default(), since: now, due, not_before: now };
-            let learner = self.learners.entry(target.stream.clone()).or_insert_with(fresh);
-            report.sample.into_iter().for_each(|sample| learner.corpus.add(&target.pod.uid, sample));
-        } else if let Some(assessment) = report.assessment.filter(|_| is_scored) {
-            let standing = Standing { state: assessment.state.min(TrustState::Suspect), score: Some(assessment.score) };
-            if standing.state >= heard.standing(now).state {
-                heard.reading = Some((standing, DOUBT.min(target.policy.hold_for).after(now)));
-            }
-            if assessment.state == TrustState::Untrusted {
-                let alarms = self.alarms.entry(target.stream.workload.clone()).or_default();
-                findings::raise(alarms, &target.pod.name, &target.stream, assessment, target.policy.hold_for, now);
-            }
+            return self.lessons.gather(target, report.sample, now);
+        }
+        if now < target.excused_until || self.lessons.is_correcting(&target.stream) {
+            return;
+        }
+        let mut alarms = self.alarms.get(&target.pod.workload).into_iter().flatten();
+        if report.sample.is_some() && !alarms.any(|alarm| alarm.finding.stands(now)) {
+            self.lessons.gather(target, report.sample, now);
+        }
+        let Some(assessment) = report.assessment else { return };
+        let standing = Standing { state: assessment.state.min(TrustState::Suspect), score: Some(assessment.score) };
+        if standing.state >= heard.standing(now).state {
+            heard.reading = Some((standing, DOUBT.min(target.policy.hold_for).after(now)));
+        }
+        if assessment.state == TrustState::Untrusted {
+            self.lessons.distrust(&target.stream);
+            let alarms = self.alarms.entry(target.pod.workload.clone()).or_default();
+            findings::raise(alarms, &target.pod.name, &target.stream, assessment, target.policy.hold_for, now);
         }
     }
 
@@ -191,24 +146,28 @@ impl Ledger {
 
     /// Each container of `pod` that is being followed, with what is known of it.
     pub fn sights<'a>(&'a self, pod: &'a PodView, now: Timestamp) -> impl Iterator<Item = (&'a Target, Sight)> {
-        pod.containers.iter().filter_map(move |container| {
-            let (target, heard) =
-                self.containers.get(&ContainerId { pod: pod.uid.clone(), name: container.name.clone() })?;
-            let is_quiet = |it: &Learner| it.due <= now && it.corpus.events() < MIN_EVENTS;
-            let sight = match heard.scoring {
-                _ if SILENCE.after(heard.at) < now => Sight::Lost,
-                None => Sight::Awaited,
-                Some(true) if target.model.is_some() => Sight::Scored(heard.standing(now)),
-                Some(_) if self.learners.get(&target.stream).is_some_and(is_quiet) => Sight::Quiet,
-                Some(_) => Sight::Learning,
+        self.heard_of(pod).filter_map(move |(target, heard)| {
+            let sight = match (heard.scoring, SILENCE.after(heard.at) < now) {
+                // Few nodes have every kind of log.
+                (None, true) if matches!(target.log, Log::Node(_)) => return None,
+                (_, true) => Sight::Lost,
+                (None, _) => Sight::Awaited,
+                (Some(true), _) if target.model.is_some() => Sight::Scored(heard.standing(now)),
+                _ if matches!(self.lessons.progress(&target.stream, now), Some(Progress::Quiet(_))) => Sight::Quiet,
+                _ => Sight::Learning,
             };
             Some((target, sight))
         })
     }
 
-    /// When a stream that is being learned will have had its time.
-    pub fn due(&self, stream: &Stream) -> Option<Timestamp> {
-        self.learners.get(stream).map(|learner| learner.due)
+    /// Whether lines of `pod` were passed over lately.
+    pub fn has_gap(&self, pod: &PodView, now: Timestamp) -> bool {
+        self.heard_of(pod).any(|(_, heard)| heard.last_gap.is_some_and(|at| now < GAP_SHOWN.after(at)))
+    }
+
+    fn heard_of<'a>(&'a self, pod: &'a PodView) -> impl Iterator<Item = &'a (Target, Heard)> {
+        let ids = pod.containers.iter().map(|it| ContainerId { pod: pod.uid.clone(), name: it.name.clone() });
+        ids.filter_map(|id| self.containers.get(&id))
     }
 
     /// The workloads on which alarms were raised.
@@ -229,21 +188,8 @@ impl Ledger {
             for (target, heard) in self.containers.values_mut().filter(|(target, _)| target.stream == stream) {
                 (outdated, heard.reading) = (target.version().map(str::to_owned), None);
             }
-            let fresh = Correction { windows: Vec::new(), outdated, gives_up: RETRY.after(now) };
-            self.corrections.entry(stream).or_insert(fresh).windows.extend(windows);
+            self.lessons.correct(stream, outdated, windows, now);
         }
-    }
-
-    /// The next thing to train. Corrections go first, since a person is waiting.
-    pub fn next_lesson(&mut self, now: Timestamp) -> Option<(Stream, Lesson)> {
-        if let Some((stream, correction)) = self.corrections.iter_mut().find(|(_, it)| !it.windows.is_empty()) {
-            return Some((stream.clone(), Lesson::Accepted(std::mem::take(&mut correction.windows))));
-        }
-        let ripe = |it: &Learner| it.due.max(it.not_before) <= now && it.corpus.events() >= MIN_EVENTS;
-        let (stream, learner) =
-            self.learners.iter_mut().filter(|(_, it)| ripe(it)).min_by_key(|(_, it)| it.not_before)?;
-        learner.not_before = RETRY.after(now);
-        Some((stream.clone(), Lesson::First(learner.corpus.clone())))
     }
 }
 

@@ -3,9 +3,12 @@
 mod findings;
 mod intake;
 mod ledger;
+mod lessons;
 mod models;
+mod nodes;
 mod plan;
 mod profile;
+mod target;
 mod trainer;
 mod workloads;
 mod write;
@@ -13,8 +16,12 @@ mod write;
 use std::sync::{Arc, LazyLock};
 
 use jiff::Timestamp;
+use k8s_openapi::api::core::v1::Node;
+use kube::Api;
+use kube_runtime::watcher::Config;
 use ledger::Ledger;
 use models::Models;
+use nodes::NodeView;
 use parking_lot::Mutex;
 use plan::Snapshot;
 use prometheus::{IntGaugeVec, Opts};
@@ -25,8 +32,8 @@ use write::Writer;
 use super::{Operator, PASS};
 use crate::{
     api::whole_seconds,
-    cluster::{every, metric, serve},
-    domain::TrustState,
+    cluster::{Cache, every, metric, serve},
+    domain::{Period, TrustPolicy, TrustState},
 };
 
 static PROFILES: LazyLock<IntGaugeVec> = LazyLock::new(|| {
@@ -36,6 +43,8 @@ static PROFILES: LazyLock<IntGaugeVec> = LazyLock::new(|| {
 pub struct Trust {
     operator: Arc<Operator>,
     workloads: Workloads,
+    /// The nodes and how they are learned, unless their logs are left alone.
+    nodes: Option<(Cache<NodeView>, TrustPolicy)>,
     models: Models,
     trainer: Trainer,
     /// Present while this replica leads, from its first pass on.
@@ -43,10 +52,17 @@ pub struct Trust {
 }
 
 impl Trust {
-    pub async fn watch(operator: Arc<Operator>) -> anyhow::Result<Arc<Self>> {
+    pub async fn watch(operator: Arc<Operator>, node_learn_for: Option<Period>) -> anyhow::Result<Arc<Self>> {
+        let mut nodes = None;
+        if let Some(learn_for) = node_learn_for {
+            let (api, home) = (Api::all(operator.process.client.clone()), operator.process.namespace.clone());
+            let cache = Cache::watch(api, Config::default(), move |node: Node| NodeView::new(&node, &home));
+            cache.synced().await;
+            nodes = Some((cache, TrustPolicy { learn_for, ..TrustPolicy::default() }));
+        }
         let (workloads, models) =
             tokio::join!(Workloads::watch(&operator.process.client), Models::watch(&operator.process));
-        Ok(Arc::new(Self { operator, workloads, models, trainer: Trainer::new()?, ledger: Mutex::default() }))
+        Ok(Arc::new(Self { operator, workloads, nodes, models, trainer: Trainer::new()?, ledger: Mutex::default() }))
     }
 
     pub fn routes(self: &Arc<Self>) -> serve::Routes {
@@ -77,8 +93,17 @@ impl Trust {
 
     fn snapshot(&self) -> Snapshot {
         let context = &self.operator.context;
+        let (nodes, node_policy) =
+            self.nodes.as_ref().map(|(nodes, policy)| (nodes.all(), *policy)).unwrap_or_default();
         Snapshot {
-            policies: context.coverage.covered().into_iter().collect(),
+            policies: context
+                .coverage
+                .covered()
+                .into_iter()
+                .map(|(namespace, policy)| (namespace, policy.trust))
+                .collect(),
+            node_policy,
+            nodes,
             pods: context.pods.all(),
             workloads: self.workloads.all(),
             profiles: context.profiles.all(),

@@ -3,6 +3,7 @@
 use std::{collections::HashMap, sync::Arc};
 
 use anyhow::Context;
+use jiff::Timestamp;
 use k8s_openapi::api::core::v1::ConfigMap;
 use kube::{Api, ResourceExt, core::PartialObjectMeta};
 use kube_runtime::watcher::Config;
@@ -17,7 +18,7 @@ use crate::{
 
 const CARD: &str = "wardkeep.dev/model";
 
-/// What one model describes: a container of a workload, running one image. Replicas share it.
+/// What one model describes: a container of a workload, or a log of a node pool, under one image. Replicas share it.
 #[derive(Clone, Debug, PartialEq, Eq, PartialOrd, Ord, Hash, Serialize, Deserialize)]
 pub struct Stream {
     pub workload: Workload,
@@ -39,6 +40,7 @@ pub struct Card {
     pub templates: usize,
     pub events: usize,
     pub threshold: TrustScore,
+    pub trained: Timestamp,
     /// Its ConfigMap's resource version.
     #[serde(skip)]
     pub version: String,
@@ -66,6 +68,14 @@ impl Models {
         self.cards.all().iter().filter_map(|card| Option::clone(card)).map(|card| (card.stream.clone(), card)).collect()
     }
 
+    /// The stream of the same container whose model is the latest.
+    pub fn predecessor(&self, stream: &Stream) -> Option<Stream> {
+        let cards = self.all().into_values();
+        let kin =
+            cards.filter(|it| (&it.stream.workload, &it.stream.container) == (&stream.workload, &stream.container));
+        kin.max_by_key(|card| card.trained).map(|card| card.stream.clone())
+    }
+
     pub async fn fetch(&self, stream: &Stream) -> anyhow::Result<Vec<u8>> {
         self.store.get(&stream.id()).await?.context("the model is gone")
     }
@@ -73,7 +83,14 @@ impl Models {
     pub async fn save(&self, stream: &Stream, model: &Model) -> anyhow::Result<()> {
         let summary = model.summary();
         let (templates, events, threshold) = (summary.templates, summary.events, summary.threshold);
-        let card = Card { stream: stream.clone(), templates, events, threshold, version: String::new() };
+        let card = Card {
+            stream: stream.clone(),
+            templates,
+            events,
+            threshold,
+            trained: Timestamp::now(),
+            version: String::new(),
+        };
         Ok(self
             .store
             .put(&stream.id(), model.to_bytes(), [(CARD.into(), serde_json::to_string(&card)?)].into())

@@ -10,26 +10,39 @@ use kube::ResourceExt;
 
 use super::{
     findings,
-    ledger::{Ledger, Target},
+    ledger::{Ledger, Sight},
     models::{Card, Stream},
+    nodes::{NodeView, POOL},
     profile,
+    target::{Running, Target},
 };
 use crate::{
     api::{Subject, TrustOverride, TrustProfile, TrustProfileSpec},
-    cluster::{Annotations, Container, Phase, PodView, names},
-    domain::{Period, Policy, TrustPolicy, TrustState, Workload},
+    cluster::{
+        Annotations, Container, Phase, PodView, names,
+        protocol::{Log, NodeLog},
+    },
+    domain::{Period, TrustPolicy, TrustState, Workload},
 };
 
 /// Marks the profiles that Wardkeep made, and may therefore delete.
 const MANAGED_BY: &str = "app.kubernetes.io/managed-by";
 /// Bare pods and Jobs that end sooner than this, as CI makes them by the thousand, get no profile.
 const SETTLE: Period = Period::seconds(10);
+/// What a server logs as it shuts down is seldom in its training data, so this much of its end is not scored.
+const FAREWELL: Period = Period::seconds(60);
+/// A CronJob's run may be over before an agent is told of it, so its log is followed for this long after.
+const AFTERMATH: Period = Period::minutes(1);
+/// A pool may shrink to nothing and grow again, so without nodes its models stay until they are this old.
+const POOL_KEPT_FOR: Period = Period::hours(30 * 24);
 
 /// The cluster, as the caches have it.
 #[derive(Default)]
 pub struct Snapshot {
     /// By covered namespace.
-    pub policies: HashMap<String, Arc<Policy>>,
+    pub policies: HashMap<String, TrustPolicy>,
+    pub node_policy: TrustPolicy,
+    pub nodes: Vec<Arc<NodeView>>,
     pub pods: Vec<Arc<PodView>>,
     pub workloads: HashMap<Workload, Annotations>,
     pub profiles: Vec<Arc<TrustProfile>>,
@@ -52,6 +65,9 @@ pub enum Write {
 /// All that bears on one workload.
 #[derive(Default)]
 struct Case<'a> {
+    /// Absent where it is not covered.
+    policy: Option<TrustPolicy>,
+    node: Option<&'a NodeView>,
     pods: Vec<&'a Arc<PodView>>,
     annotations: Option<&'a Annotations>,
     profile: Option<&'a TrustProfile>,
@@ -61,17 +77,24 @@ struct Case<'a> {
 /// Brings the ledger up to date, and returns the writes, those of Untrusted workloads first.
 pub fn plan(snapshot: &Snapshot, ledger: &mut Ledger, now: Timestamp) -> Vec<Write> {
     let cases = cases(snapshot, ledger);
-    let targets = cases.iter().flat_map(|(workload, case)| case.targets(workload, snapshot)).collect();
-    let is_needed = |stream: &Stream| cases.get(&stream.workload).is_some_and(|case| case.needs(stream));
-    ledger.follow(targets, |stream| is_needed(stream) && !snapshot.models.contains_key(stream), now);
+    let targets: Vec<_> = cases.iter().flat_map(|(workload, case)| case.targets(workload, snapshot, now)).collect();
+    let running = Running::new(&targets);
+    let has_subject = |stream: &Stream| running.has(stream) || cases.get(&stream.workload).is_some_and(Case::is_known);
+    ledger.lessons.update(&targets, |stream| has_subject(stream) && !running.has_replaced(stream), now);
+    ledger.follow(targets, now);
 
     let (mut urgent, mut rest) = (Vec::new(), Vec::new());
     for (workload, case) in &cases {
         case.rulings.iter().for_each(|ruling| ledger.accept(workload, ruling.covers_until(), now));
         let writes = if ledger.findings(workload).any(|finding| finding.stands(now)) { &mut urgent } else { &mut rest };
-        case.plan(workload, snapshot.policies.contains_key(&workload.namespace), ledger, now, writes);
+        case.plan(workload, ledger, now, writes);
     }
-    rest.extend(snapshot.models.keys().filter(|stream| !is_needed(stream)).cloned().map(Write::Forget));
+    for Card { stream, trained, .. } in snapshot.models.values().map(Arc::as_ref) {
+        let is_awaited = stream.workload.kind == POOL && now < POOL_KEPT_FOR.after(*trained);
+        if !(has_subject(stream) || is_awaited) || running.has_outgrown(stream) {
+            rest.push(Write::Forget(stream.clone()));
+        }
+    }
     urgent.extend(rest);
     urgent
 }
@@ -82,6 +105,10 @@ fn cases<'a>(snapshot: &'a Snapshot, ledger: &Ledger) -> BTreeMap<Workload, Case
     // A static pod's logs are filed under a uid that the API does not show, and its mirror takes no annotations.
     for pod in snapshot.pods.iter().filter(|pod| !pod.is_mirror) {
         cases.entry(pod.workload.clone()).or_default().pods.push(pod);
+    }
+    for node in &snapshot.nodes {
+        let case = Case { node: Some(node), pods: vec![&node.pod], ..Case::default() };
+        cases.insert(node.pod.workload.clone(), case);
     }
     for (workload, annotations) in &snapshot.workloads {
         cases.entry(workload.clone()).or_default().annotations = Some(annotations);
@@ -94,55 +121,80 @@ fn cases<'a>(snapshot: &'a Snapshot, ledger: &Ledger) -> BTreeMap<Workload, Case
             case.rulings.push(ruling);
         }
     }
-    cases.values_mut().for_each(|case| case.rulings.sort_by_key(|ruling| ruling.covers_until()));
+    for (workload, case) in &mut cases {
+        case.rulings.sort_by_key(|ruling| ruling.covers_until());
+        let policy = case.node.map(|_| &snapshot.node_policy).or(snapshot.policies.get(&workload.namespace));
+        let learn_for = case.profile.and_then(|profile| profile.spec.learn_for);
+        case.policy = policy.map(|&policy| TrustPolicy { learn_for: learn_for.unwrap_or(policy.learn_for), ..policy });
+    }
     cases
 }
 
 impl Case<'_> {
-    fn running(&self) -> impl Iterator<Item = &Arc<PodView>> {
-        self.pods.iter().copied().filter(|pod| pod.phase == Phase::Running)
+    /// The pods whose logs are followed.
+    fn followed(&self, now: Timestamp) -> impl Iterator<Item = &Arc<PodView>> {
+        self.pods.iter().copied().filter(move |pod| match pod.phase {
+            Phase::Finished => pod.workload.kind == "CronJob" && pod.ended.is_some_and(|at| now < AFTERMATH.after(at)),
+            phase => phase == Phase::Running,
+        })
     }
 
-    fn targets(&self, workload: &Workload, snapshot: &Snapshot) -> Vec<Target> {
-        let Some(Policy { trust, .. }) = snapshot.policies.get(&workload.namespace).map(Arc::as_ref) else {
-            return Vec::new();
+    fn targets(&self, workload: &Workload, snapshot: &Snapshot, now: Timestamp) -> Vec<Target> {
+        let Some(policy) = self.policy else { return Vec::new() };
+        let target = |pod: &Arc<PodView>, Container { name, image }: &Container, log, excused_until| {
+            let workload = self.node.map_or(workload, |node| &node.pool).clone();
+            let stream = Stream { workload, container: name.clone(), image: image.clone() };
+            Target {
+                pod: pod.clone(),
+                log,
+                model: snapshot.models.get(&stream).cloned(),
+                stream,
+                policy,
+                excused_until,
+            }
         };
-        let learn_for = self.profile.and_then(|profile| profile.spec.learn_for).unwrap_or(trust.learn_for);
-        let containers = self.running().flat_map(|pod| pod.containers.iter().map(move |container| (pod, container)));
-        let target = |(pod, container): (&Arc<PodView>, &Container)| {
-            let stream = Stream {
-                workload: workload.clone(),
-                container: container.name.clone(),
-                image: container.image.clone(),
-            };
-            let model = snapshot.models.get(&stream).cloned();
-            Target { pod: pod.clone(), stream, policy: TrustPolicy { learn_for, ..*trust }, model }
+        if let Some(NodeView { pod, excused_until, .. }) = self.node {
+            let logs = pod.containers.iter().zip(NodeLog::ALL);
+            return logs.map(|(container, log)| target(pod, container, Log::Node(log), *excused_until)).collect();
+        }
+        let containers =
+            self.followed(now).flat_map(|pod| pod.containers.iter().map(move |container| (pod, container)));
+        let of_container = |(pod, container): (&Arc<PodView>, &Container)| {
+            let log = Log::Container(format!("{}_{}_{}/{}", pod.namespace(), pod.name, pod.uid, container.name));
+            target(pod, container, log, pod.stopping.map(|since| FAREWELL.after(since)).unwrap_or_default())
         };
-        containers.map(target).collect()
+        containers.map(of_container).collect()
     }
 
     fn exists(&self) -> bool {
         self.annotations.is_some() || !self.pods.is_empty()
     }
 
-    /// What was learned of a stream is kept until its workload and profile are gone, or only other images run.
-    fn needs(&self, stream: &Stream) -> bool {
-        let containers = self.running().flat_map(|pod| &pod.containers).filter(|it| it.name == stream.container);
-        let in_use = containers.map(|container| container.image == stream.image).max();
-        (self.exists() || self.profile.is_some()) && in_use != Some(false)
+    /// What was learned of a workload is kept until both it and its profile are gone.
+    fn is_known(&self) -> bool {
+        self.exists() || self.profile.is_some()
     }
 
-    fn plan(&self, workload: &Workload, covered: bool, ledger: &Ledger, now: Timestamp, writes: &mut Vec<Write>) {
+    /// Whether there is enough of the subject to make it a profile.
+    fn has_settled(&self, pod: &PodView, ledger: &Ledger, now: Timestamp) -> bool {
+        match pod.workload.kind.as_str() {
+            _ if self.node.is_some() => ledger.sights(pod, now).any(|(_, sight)| sight != Sight::Awaited),
+            "Pod" | "Job" => SETTLE.after(pod.created) <= now,
+            _ => true,
+        }
+    }
+
+    fn plan(&self, workload: &Workload, ledger: &Ledger, now: Timestamp, writes: &mut Vec<Write>) {
+        let covered = self.policy.is_some();
         let old = self.profile.and_then(|profile| profile.status.as_ref());
         let known = old.into_iter().flat_map(|status| &status.findings).chain(ledger.findings(workload));
         let findings = findings::record(known, &self.rulings, now);
-        let pods: Vec<&PodView> = self.running().map(Arc::as_ref).collect();
+        let pods: Vec<&PodView> = self.followed(now).map(Arc::as_ref).collect();
 
         let mut standing = None;
         match self.profile {
             None => {
-                let is_brief = matches!(workload.kind.as_str(), "Pod" | "Job");
-                let settled = pods.iter().any(|pod| !is_brief || SETTLE.after(pod.created) <= now);
+                let settled = pods.iter().any(|pod| self.has_settled(pod, ledger, now));
                 writes
                     .extend((covered && (settled || !findings.is_empty())).then(|| Write::Create(made_for(workload))));
             }
@@ -167,7 +219,7 @@ impl Case<'_> {
         if let Some(found) = self.annotations {
             annotate(&|| workload.clone(), found, standing.map(|it| found.updated(it)).unwrap_or_default());
         }
-        for pod in pods {
+        for pod in pods.into_iter().filter(|pod| self.node.is_none() && pod.phase == Phase::Running) {
             let wanted = match standing.map(|_| profile::pod_standing(pod, &findings, ledger, now)) {
                 None => Annotations::default(),
                 Some(Some(standing)) => pod.annotations.updated(standing),

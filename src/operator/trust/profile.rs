@@ -4,12 +4,16 @@ use std::collections::BTreeMap;
 
 use jiff::Timestamp;
 
-use super::ledger::{Ledger, Sight, Target};
+use super::{
+    ledger::{Ledger, Sight},
+    lessons::Progress,
+    target::Target,
+};
 use crate::{
     api::{Conditions, ContainerStatus, Finding, TrustProfile, TrustProfileStatus},
     cluster::{PodView, command},
     domain::{Standing, TrustState},
-    trust::MIN_EVENTS,
+    trust::{FEWEST_EVENTS, MIN_EVENTS},
 };
 
 /// How one pod stands; `None` while its first reports are awaited.
@@ -50,7 +54,10 @@ pub fn status(
     let sights: Vec<_> = pods.iter().flat_map(|pod| ledger.sights(pod, now)).collect();
     let of_pods = pods.iter().filter_map(|pod| pod_standing(pod, &findings, ledger, now));
     let known = of_pods.chain(untrusted(findings.iter().filter(|it| it.stands(now)))).reduce(Standing::worst);
-    let standing = match known {
+    // Between two runs, a CronJob is what it was in the last.
+    let is_resting = sights.is_empty() && profile.spec.subject.kind == "CronJob";
+    let resting = old.filter(|old| is_resting && matches!(old.state, TrustState::Trusted | TrustState::Learning));
+    let standing = match known.or(resting.map(TrustProfileStatus::standing)) {
         Some(standing) => standing.steadied(shown),
         None if sights.is_empty() => Standing::unscored(TrustState::Unknown),
         None => {
@@ -63,19 +70,33 @@ pub fn status(
         (TrustState::Trusted, _) => (Some(true), "it logs as it did while it was learned".into()),
         (TrustState::Suspect | TrustState::Untrusted, _) => (None, "it logs unusually, short of an alarm".into()),
         (TrustState::Learning, _) => (None, "its normal logs are being gathered".into()),
+        (TrustState::Unknown, _) if profile.spec.subject.kind == "Node" => {
+            (None, "no agent reports on its logs".into())
+        }
         (TrustState::Unknown, _) if sights.is_empty() => (None, "it has no running pod in a covered namespace".into()),
         (TrustState::Unknown, _) => (None, unwatched(&sights)),
     };
     let generation = profile.metadata.generation;
     let conditions = Conditions { previous: old.map_or(&[], |it| &it.conditions), generation, now };
     let streams: BTreeMap<_, _> = sights.iter().map(|&(target, _)| (&target.stream, target)).collect();
+    let complete = match pods.iter().find(|pod| ledger.has_gap(pod, now)) {
+        Some(pod) => conditions.make(
+            "Complete",
+            Some(false),
+            "Gap",
+            format!("lines of {} came too fast, or were gone, and were passed over", pod.name),
+        ),
+        None => conditions.make("Complete", Some(true), "NoGap", "no line was passed over lately"),
+    };
+    let thresholds = streams.values().filter_map(|target| Some(target.model.as_ref()?.threshold));
+    let containers = || streams.values().map(|target| container(target, ledger, now)).collect();
     TrustProfileStatus {
         observed_generation: generation,
         state: standing.state,
         score: standing.score,
-        threshold: streams.values().filter_map(|target| Some(target.model.as_ref()?.threshold)).max(),
-        conditions: vec![conditions.make("Trusted", trusted, &standing.state.to_string(), why)],
-        containers: streams.values().map(|target| container(target, ledger, now)).collect(),
+        threshold: thresholds.max().or(resting.and_then(|old| old.threshold)),
+        conditions: vec![conditions.make("Trusted", trusted, &standing.state.to_string(), why), complete],
+        containers: resting.map_or_else(containers, |old| old.containers.clone()),
         findings,
     }
 }
@@ -84,7 +105,7 @@ fn accusation(profile: &TrustProfile, Finding { pod, held_until, .. }: &Finding)
     let workload = profile.workload();
     let subject = format!("{}/{}", workload.kind.to_lowercase(), workload.name);
     format!(
-        "pod {pod} logged unexpected events (see the findings). This lapses at {}. If it is legitimate, an administrator can run: {}",
+        "{pod} logged unexpected events (see the findings). This lapses at {}. If it is legitimate, an administrator can run: {}",
         held_until.0,
         command(["accept", &subject, "-n", &workload.namespace]),
     )
@@ -99,12 +120,16 @@ fn unwatched(sights: &[(&Target, Sight)]) -> String {
 }
 
 fn container(Target { stream, model, .. }: &Target, ledger: &Ledger, now: Timestamp) -> ContainerStatus {
-    let model = match (model, ledger.due(stream)) {
+    let model = match (model, ledger.lessons.progress(stream, now)) {
         (Some(card), _) => {
             format!("a stacked LSTM over {} templates, trained on {} lines", card.templates, card.events)
         }
-        (None, Some(due)) if now < due => format!("learning until {due}"),
-        (None, _) => format!("learning until it has logged {MIN_EVENTS} lines"),
+        (None, Some(Progress::Until(due))) => format!("learning until {due}"),
+        (None, Some(Progress::Quiet(overdue))) => {
+            format!("it logs little: learning until it has {MIN_EVENTS} lines or, after {overdue}, {FEWEST_EVENTS}")
+        }
+        (None, Some(Progress::Ripe)) => "training".into(),
+        (None, None) => "waiting for its agent".into(),
     };
     ContainerStatus { name: stream.container.clone(), image: stream.image.clone(), model }
 }

@@ -2,6 +2,7 @@
 
 use std::sync::LazyLock;
 
+use futures::future::OptionFuture;
 use jiff::Timestamp;
 use prometheus::{IntCounterVec, Opts};
 use rayon::{ThreadPool, ThreadPoolBuilder};
@@ -9,7 +10,7 @@ use tokio::sync::oneshot;
 
 use super::{
     Trust,
-    ledger::Lesson,
+    lessons::Lesson,
     models::{Models, Stream},
 };
 use crate::{
@@ -37,16 +38,18 @@ impl Trainer {
     pub async fn keep(&self, trust: &Trust) {
         let mut ticks = every(PASS);
         loop {
-            let next = trust.ledger.lock().as_mut().and_then(|ledger| ledger.next_lesson(Timestamp::now()));
+            let next = trust.ledger.lock().as_mut().and_then(|ledger| ledger.lessons.next(Timestamp::now()));
             let Some((stream, lesson)) = next else {
                 ticks.tick().await;
                 continue;
             };
             let (workload, started) = (stream.workload.to_string(), std::time::Instant::now());
             let result = self.train(&trust.models, &stream, lesson).await;
-            TRAININGS.with_label_values(&[if result.is_ok() { "ok" } else { "failed" }]).inc();
+            let outcome = result.as_ref().map_or("failed", |&changed| if changed { "ok" } else { "unchanged" });
+            TRAININGS.with_label_values(&[outcome]).inc();
             match result {
-                Ok(()) => {
+                Ok(false) => {}
+                Ok(true) => {
                     let seconds = started.elapsed().as_secs_f32();
                     tracing::info!(workload, container = stream.container, seconds, "trained a model");
                 }
@@ -55,18 +58,32 @@ impl Trainer {
         }
     }
 
-    async fn train(&self, models: &Models, stream: &Stream, lesson: Lesson) -> anyhow::Result<()> {
+    /// Returns whether the lesson was worth a new model.
+    async fn train(&self, models: &Models, stream: &Stream, lesson: Lesson) -> anyhow::Result<bool> {
         let model = match lesson {
-            Lesson::First(corpus) => self.run(move || trust::learn(&corpus, SEED)).await?,
+            Lesson::First(corpus) => {
+                // An old model only helps, so one that cannot be had is no obstacle.
+                let old = OptionFuture::from(models.predecessor(stream).as_ref().map(|it| models.fetch(it))).await;
+                let old = move || Model::from_bytes(&old?.ok()?).ok();
+                Some(self.run(move || trust::learn(&corpus, old().as_ref(), SEED)).await?)
+            }
+            Lesson::Drift(corpus) => {
+                let bytes = models.fetch(stream).await?;
+                self.run(move || Model::from_bytes(&bytes)?.follow(&corpus, SEED)).await?
+            }
             Lesson::Accepted(windows) => {
                 let bytes = models.fetch(stream).await?;
-                self.run(move || Model::from_bytes(&bytes)?.accept(&windows, SEED)).await?
+                Some(self.run(move || Model::from_bytes(&bytes)?.accept(&windows, SEED)).await?)
             }
         };
-        models.save(stream, &model).await
+        let Some(model) = model else { return Ok(false) };
+        models.save(stream, &model).await.map(|()| true)
     }
 
-    async fn run(&self, job: impl FnOnce() -> Result<Model, trust::Error> + Send + 'static) -> anyhow::Result<Model> {
+    async fn run<T: Send + 'static>(
+        &self,
+        job: impl FnOnce() -> Result<T, trust::Error> + Send + 'static,
+    ) -> anyhow::Result<T> {
         let (done, result) = oneshot::channel();
         self.0.spawn(move || _ = done.send(job()));
         Ok(result.await??)

@@ -3,15 +3,19 @@
 use super::*;
 use crate::{
     api::{Action, TrustOverrideSpec, TrustProfileStatus},
-    cluster::protocol::{ContainerId, Report},
+    cluster::protocol::{ContainerId, Position, Report},
     domain::TrustState::{Learning, Suspect, Trusted, Unknown, Untrusted},
-    trust::Assessment,
+    operator::trust::lessons::Lesson,
+    trust::{Assessment, Sample, Sampler},
 };
 
 struct World {
     snapshot: Snapshot,
     ledger: Ledger,
     now: Timestamp,
+    /// What the next report also says.
+    gap: bool,
+    sample: Option<Sample>,
 }
 
 fn web() -> Workload {
@@ -26,15 +30,38 @@ impl World {
     /// One pod of `web` that runs a learned image and is Trusted.
     fn trusted() -> Self {
         let now = Timestamp::from_second(1_800_000_000).unwrap();
-        let mut world = Self { snapshot: Snapshot::default(), ledger: Ledger::new(now), now };
-        world.snapshot.policies.insert("shop".into(), Arc::default());
+        let mut world = Self { snapshot: Snapshot::default(), ledger: Ledger::new(now), now, gap: false, sample: None };
+        world.snapshot.policies.insert("shop".into(), TrustPolicy::default());
         world.snapshot.workloads.insert(web(), Annotations::default());
-        let card = Card { stream: stream("v1"), templates: 5, events: 1000, threshold: 50.into(), version: "1".into() };
-        world.snapshot.models.insert(stream("v1"), card.into());
+        world.store(stream("v1"));
         world.start("first", "v1");
         world.report("first", "node", Trusted, 95);
         assert_eq!(world.status().state, Trusted);
         world
+    }
+
+    fn store(&mut self, stream: Stream) {
+        let card = Card {
+            stream: stream.clone(),
+            templates: 5,
+            events: 1000,
+            threshold: 50.into(),
+            trained: self.now,
+            version: "1".into(),
+        };
+        self.snapshot.models.insert(stream, card.into());
+    }
+
+    /// A Trusted report that carries a sample of `lines` lines.
+    fn logs(&mut self, pod: &str, lines: usize) {
+        let mut sampler = Sampler::default();
+        (0..lines).for_each(|_| sampler.push(b"heartbeat"));
+        self.sample = sampler.take();
+        self.report(pod, "node", Trusted, 100);
+    }
+
+    fn lesson(&mut self) -> Option<Lesson> {
+        self.ledger.lessons.next(self.now).map(|(_, lesson)| lesson)
     }
 
     fn start(&mut self, name: &str, image: &str) {
@@ -56,8 +83,14 @@ impl World {
         let container = ContainerId { pod: pod.into(), name: "main".into() };
         let assigned = self.ledger.sync("node", Vec::new(), self.now).into_iter().find(|it| it.container == container);
         let assessment = Some(Assessment { score: score.into(), state, evidence: Vec::new(), window: None });
-        let report =
-            Report { container, read_until: self.now, model: assigned.unwrap().model, sample: None, assessment };
+        let report = Report {
+            container,
+            position: Position::default(),
+            gap: self.gap,
+            model: assigned.unwrap().model,
+            sample: self.sample.take(),
+            assessment,
+        };
         self.ledger.sync(node, vec![report], self.now);
         self.wait(1)
     }
@@ -146,14 +179,17 @@ fn another_nodes_agent_can_neither_accuse_a_pod_nor_vouch_for_it() {
 }
 
 #[test]
-fn a_new_image_is_learned_anew_and_the_old_model_goes_with_its_last_pod() {
+fn a_new_image_is_learned_anew_and_the_old_model_stays_until_it_has_its_own() {
     let mut world = World::trusted();
     world.start("second", "v2");
     world.report("second", "node", Trusted, 100);
     assert_eq!((world.status().state, world.snapshot.models.len()), (Learning, 1));
     world.snapshot.pods.remove(0);
     world.wait(1);
-    assert!(world.snapshot.models.is_empty());
+    assert!(world.snapshot.models.contains_key(&stream("v1")));
+    world.store(stream("v2"));
+    world.wait(1);
+    assert_eq!(Vec::from_iter(world.snapshot.models.keys()), [&stream("v2")]);
 }
 
 #[test]
@@ -209,4 +245,71 @@ fn a_namespace_that_leaves_coverage_keeps_no_stale_trust() {
     assert!(world.snapshot.profiles.is_empty());
     assert_eq!(world.snapshot.pods[0].annotations, Annotations::default());
     assert_eq!(world.snapshot.workloads[&web()], Annotations::default());
+}
+
+#[test]
+fn learning_needs_both_time_and_lines_and_a_quiet_log_gets_a_day() {
+    for (lines, ripe_after_hours) in [(1000, Some(1)), (100, Some(24)), (10, None)] {
+        let mut world = World::trusted();
+        world.start("second", "v2");
+        world.logs("second", lines);
+        let ripe = (0..48).find(|_| {
+            let is_ripe = matches!(world.lesson(), Some(Lesson::First(_)));
+            world.wait(3600);
+            is_ripe
+        });
+        assert_eq!(ripe, ripe_after_hours, "{lines} lines");
+    }
+}
+
+#[test]
+fn drift_is_followed_unless_an_alarm_came_of_it() {
+    for (state, is_followed) in [(Trusted, true), (Untrusted, false)] {
+        let mut world = World::trusted();
+        world.logs("first", 20);
+        world.report("first", "node", state, 60);
+        world.logs("first", 20);
+        assert!(world.lesson().is_none());
+        world.wait(3600);
+        assert_eq!(matches!(world.lesson(), Some(Lesson::Drift(_))), is_followed);
+    }
+}
+
+#[test]
+fn a_gap_is_shown_for_a_while() {
+    let mut world = World::trusted();
+    world.gap = true;
+    world.report("first", "node", Trusted, 95);
+    assert_eq!((world.status().state, world.status().conditions[1].reason.as_str()), (Trusted, "Gap"));
+    world.wait(600);
+    assert_eq!(world.status().conditions[1].reason, "NoGap");
+}
+
+#[test]
+fn a_cron_jobs_run_is_judged_after_its_end_and_its_state_lasts_until_the_next() {
+    let mut world = World::trusted();
+    let backup = Workload { kind: "CronJob".into(), ..web() };
+    let run = |world: &mut World, name: &str, state| {
+        world.snapshot.pods.clear();
+        let (created, ended, containers) =
+            (world.now, Some(world.now), vec![Container { name: "main".into(), image: "v1".into() }]);
+        let pod = PodView {
+            uid: name.into(),
+            name: name.into(),
+            workload: backup.clone(),
+            node: Some("node".into()),
+            ..PodView::default()
+        };
+        world.snapshot.pods.push(PodView { phase: Phase::Finished, created, ended, containers, ..pod }.into());
+        world.wait(1) + world.report(name, "node", state, 100) + world.wait(600)
+    };
+    world.snapshot.workloads = [(backup.clone(), Annotations::default())].into();
+    world.snapshot.profiles.clear();
+    world.store(Stream { workload: backup.clone(), ..stream("v1") });
+
+    run(&mut world, "monday", Trusted);
+    assert_eq!(run(&mut world, "tuesday", Trusted), 0, "a normal run causes no write");
+    assert_eq!(world.status().state, Trusted);
+    run(&mut world, "wednesday", Untrusted);
+    assert_eq!(world.status().state, Untrusted);
 }

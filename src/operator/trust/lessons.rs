@@ -1,0 +1,137 @@
+//! What is gathered for training, and when there is enough of it.
+
+use std::collections::HashMap;
+
+use jiff::Timestamp;
+
+use super::{models::Stream, target::Target};
+use crate::{
+    domain::Period,
+    trust::{Corpus, FEWEST_EVENTS, MIN_EVENTS, Sample},
+};
+
+/// Training that left no model is tried again after this.
+const RETRY: Period = Period::minutes(2);
+/// A log that is short of lines is learned from fewer after this many learning periods: a day, by default.
+const QUIET_PERIODS: u32 = 24;
+
+/// What to train on.
+pub enum Lesson {
+    /// A stream's first model.
+    First(Corpus),
+    /// What trusted windows showed that its present model did not expect.
+    Drift(Corpus),
+    /// False alarms, for its present model.
+    Accepted(Vec<Sample>),
+}
+
+/// How far a stream with no model has come.
+#[derive(Clone, Copy, Debug, PartialEq)]
+pub enum Progress {
+    /// It is gathered until then, at least.
+    Until(Timestamp),
+    /// It has had its time, and is short of lines. From then on, fewer will do.
+    Quiet(Timestamp),
+    /// It is ready to be trained.
+    Ripe,
+}
+
+struct Gathering {
+    corpus: Corpus,
+    /// The model under which it was gathered.
+    version: Option<String>,
+    since: Timestamp,
+    period: Period,
+    not_before: Timestamp,
+}
+
+/// Accepted alarms on their way into a model.
+struct Correction {
+    windows: Vec<Sample>,
+    outdated: Option<String>,
+    gives_up: Timestamp,
+}
+
+#[derive(Default)]
+pub struct Lessons {
+    gatherings: HashMap<Stream, Gathering>,
+    corrections: HashMap<Stream, Correction>,
+}
+
+impl Lessons {
+    /// Drops what a new model has taken up, and what is no longer `wanted`.
+    pub fn update(&mut self, targets: &[Target], wanted: impl Fn(&Stream) -> bool, now: Timestamp) {
+        for target in targets {
+            match self.gatherings.get_mut(&target.stream) {
+                Some(gathering) if gathering.version.as_deref() == target.version() => {
+                    gathering.period = target.policy.learn_for
+                }
+                _ => drop(self.gatherings.remove(&target.stream)),
+            }
+            if self.corrections.get(&target.stream).is_some_and(|it| it.outdated.as_deref() != target.version()) {
+                self.corrections.remove(&target.stream);
+            }
+        }
+        self.gatherings.retain(|stream, _| wanted(stream));
+        self.corrections.retain(|_, correction| now < correction.gives_up);
+    }
+
+    /// Adds to what is gathered of `target`'s stream. The first call starts its time.
+    pub fn gather(&mut self, target: &Target, sample: Option<Sample>, now: Timestamp) {
+        let gathering = self.gatherings.entry(target.stream.clone()).or_insert_with(|| {
+            let (version, period) = (target.version().map(str::to_owned), target.policy.learn_for);
+            Gathering { corpus: Corpus::default(), version, since: now, period, not_before: now }
+        });
+        sample.into_iter().for_each(|sample| gathering.corpus.add(&target.pod.uid, sample));
+    }
+
+    /// Forgets the drift gathered of a stream that has raised an alarm: it may have been the attack's first steps.
+    pub fn distrust(&mut self, stream: &Stream) {
+        self.gatherings.remove(stream);
+    }
+
+    /// Queues accepted `windows` for the model of version `outdated`.
+    pub fn correct(&mut self, stream: Stream, outdated: Option<String>, windows: Vec<Sample>, now: Timestamp) {
+        let fresh = Correction { windows: Vec::new(), outdated, gives_up: RETRY.after(now) };
+        self.corrections.entry(stream).or_insert(fresh).windows.extend(windows);
+    }
+
+    /// Whether the stream's model is known to be wrong, and is being corrected.
+    pub fn is_correcting(&self, stream: &Stream) -> bool {
+        self.corrections.contains_key(stream)
+    }
+
+    pub fn progress(&self, stream: &Stream, now: Timestamp) -> Option<Progress> {
+        self.gatherings.get(stream).map(|gathering| gathering.progress(now))
+    }
+
+    /// The next thing to train. Corrections go first, since a person is waiting.
+    pub fn next(&mut self, now: Timestamp) -> Option<(Stream, Lesson)> {
+        if let Some((stream, correction)) = self.corrections.iter_mut().find(|(_, it)| !it.windows.is_empty()) {
+            return Some((stream.clone(), Lesson::Accepted(std::mem::take(&mut correction.windows))));
+        }
+        let ripe =
+            self.gatherings.iter_mut().filter(|(_, it)| it.not_before <= now && it.progress(now) == Progress::Ripe);
+        let (stream, gathering) = ripe.min_by_key(|(_, it)| (it.version.is_some(), it.not_before))?;
+        let stream = stream.clone();
+        if gathering.version.is_some() {
+            return self.gatherings.remove(&stream).map(|gathering| (stream, Lesson::Drift(gathering.corpus)));
+        }
+        gathering.not_before = RETRY.after(now);
+        Some((stream, Lesson::First(gathering.corpus.clone())))
+    }
+}
+
+impl Gathering {
+    fn progress(&self, now: Timestamp) -> Progress {
+        let (due, overdue) = (self.period.after(self.since), self.period.times(QUIET_PERIODS).after(self.since));
+        let needed = if now < overdue { MIN_EVENTS } else { FEWEST_EVENTS };
+        if now < due {
+            Progress::Until(due)
+        } else if self.version.is_none() && self.corpus.events() < needed {
+            Progress::Quiet(overdue)
+        } else {
+            Progress::Ripe
+        }
+    }
+}
