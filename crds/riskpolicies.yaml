@@ -282,8 +282,8 @@ spec:
                 type: integer
               trust:
                 default:
-                  holdFor: 15m
                   learnFor: 1h
+                  holdFor: 15m
                 description: How workloads are scored from their logs.
                 properties:
                   holdFor:
