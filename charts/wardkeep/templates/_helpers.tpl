@@ -113,7 +113,8 @@ spec:
     matchLabels: {{- include "wardkeep.selector" (last .) | nindent 6 }}
 {{- end }}
 
-{{/* Managed clusters add to the version, as in v1.34.1-eks-113cf36; the upstream image has no such tag. */}}
+{{/* EKS says v1.34.1-eks-113cf36 and Argo CD may say 1.34; the upstream image has neither tag. */}}
 {{- define "wardkeep.schedulerVersion" -}}
-{{ .Values.scheduler.image.tag | default (regexFind "^v[0-9]+\\.[0-9]+\\.[0-9]+" .Capabilities.KubeVersion.Version) }}
+{{- $cluster := semver .Capabilities.KubeVersion.Version -}}
+{{ .Values.scheduler.image.tag | default (printf "v%d.%d.%d" $cluster.Major $cluster.Minor $cluster.Patch) }}
 {{- end }}
