@@ -79,7 +79,7 @@ spec:
                   - namespace
                   - resource
                   type: object
-                maxItems: 256
+                maxItems: 1024
                 type: array
               reason:
                 description: Why, for the record.

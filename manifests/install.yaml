@@ -524,7 +524,7 @@ spec:
                   - namespace
                   - resource
                   type: object
-                maxItems: 256
+                maxItems: 1024
                 type: array
               reason:
                 description: Why, for the record.
@@ -647,7 +647,7 @@ spec:
             nullable: true
             properties:
               conditions:
-                description: "Trusted: the state, with the reason in words."
+                description: "Trusted: the state, with the reason in words. Complete: no log line was passed over in the last ten minutes."
                 items:
                   description: >-
                     Condition contains details for one aspect of the current state of this API
@@ -821,7 +821,7 @@ spec:
         - message: >-
             metadata.name must be the subject's kind in lower case, a dash and its name,
             such as deployment-web
-          rule: "!(self.spec.subject.kind in [\"CronJob\", \"DaemonSet\", \"Deployment\", \"Job\", \"Pod\", \"ReplicaSet\", \"ReplicationController\", \"StatefulSet\"]) || size(self.spec.subject.name) > 200 || self.metadata.name.startsWith(self.spec.subject.kind.lowerAscii() + '.') || self.metadata.name == self.spec.subject.kind.lowerAscii() + '-' + self.spec.subject.name"
+          rule: "!(self.spec.subject.kind in [\"CronJob\", \"DaemonSet\", \"Deployment\", \"Job\", \"Node\", \"Pod\", \"ReplicaSet\", \"ReplicationController\", \"StatefulSet\"]) || size(self.spec.subject.name) > 200 || self.metadata.name.startsWith(self.spec.subject.kind.lowerAscii() + '.') || self.metadata.name == self.spec.subject.kind.lowerAscii() + '-' + self.spec.subject.name"
     served: true
     storage: true
     subresources:
@@ -965,7 +965,7 @@ metadata:
     app.kubernetes.io/instance: "wardkeep"
     app.kubernetes.io/version: "0.1.0"
 rules:
-  - {apiGroups: [""], resources: [namespaces], verbs: [list, watch]}
+  - {apiGroups: [""], resources: [namespaces, nodes], verbs: [list, watch]}
   # The admission policy below confines these patches to Wardkeep's two annotations.
   - {apiGroups: [""], resources: [pods], verbs: [list, watch, patch]}
   - {apiGroups: [apps], resources: [deployments, statefulsets, daemonsets], verbs: [list, watch, patch]}
@@ -1091,7 +1091,7 @@ rules:
   - {apiGroups: [""], resources: [configmaps], verbs: [get, list, watch, create, patch, delete]}
   - {apiGroups: [coordination.k8s.io], resources: [leases], verbs: [create]}
   - {apiGroups: [coordination.k8s.io], resources: [leases], resourceNames: [wardkeep-operator], verbs: [get, patch]}
-  - {apiGroups: [coordination.k8s.io], resources: [leases], resourceNames: [wardkeep-scheduler], verbs: [list, watch]}
+  - {apiGroups: [coordination.k8s.io], resources: [leases], resourceNames: [wardkeep-operator, wardkeep-scheduler], verbs: [list, watch]}
 ---
 # Source: wardkeep/templates/scheduler-rbac.yaml
 apiVersion: rbac.authorization.k8s.io/v1
@@ -1206,7 +1206,7 @@ spec:
         runAsGroup: 65532
         seccompProfile: {type: RuntimeDefault}
         # Pod logs belong to root:root and are readable by the group.
-        supplementalGroups: [0]
+        supplementalGroups: [0,4]
       containers:
         - name: agent
           image: "localhost/wardkeep:0.1.0"
@@ -1234,7 +1234,11 @@ spec:
           volumeMounts:
             - {name: logs, mountPath: /var/log/pods, readOnly: true}
             - {name: token, mountPath: /var/run/wardkeep, readOnly: true}
+            - {name: node-logs, mountPath: /host/var/log, readOnly: true}
+            - {name: node-volatile-logs, mountPath: /host/run/log, readOnly: true}
       volumes:
+        - {name: node-logs, hostPath: {path: /var/log, type: Directory}}
+        - {name: node-volatile-logs, hostPath: {path: /run/log, type: DirectoryOrCreate}}
         - name: logs
           hostPath: {path: "/var/log/pods", type: Directory}
         - name: token
@@ -1319,8 +1323,8 @@ spec:
             - --namespace=wardkeep-system
             - --listen=0.0.0.0:8443
             - --pod-name=$(POD_NAME)
-            - --pod-ip=$(POD_IP)
             - --scheduler-version=v1.34.3
+            - --node-learn-for=24h
             - "--exempt-group=wardkeep:break-glass"
           resources: {"limits":{"memory":"1Gi"},"requests":{"cpu":"50m","memory":"128Mi"}}
           lifecycle:
@@ -1441,10 +1445,11 @@ metadata:
     app.kubernetes.io/name: wardkeep
     app.kubernetes.io/instance: "wardkeep"
     app.kubernetes.io/version: "0.1.0"
+  annotations: {admissions.enforcer/disabled: "true"}
 ---
 # Source: wardkeep/templates/placeholders.yaml
 # The operator fills these four. The chart makes them so that uninstalling removes them, and so that the operator
-# needs no right to create Secrets or webhook configurations.
+# needs no right to create Secrets or webhook configurations. The annotation keeps AKS from rewriting the selectors.
 apiVersion: admissionregistration.k8s.io/v1
 kind: ValidatingWebhookConfiguration
 metadata:
@@ -1453,6 +1458,7 @@ metadata:
     app.kubernetes.io/name: wardkeep
     app.kubernetes.io/instance: "wardkeep"
     app.kubernetes.io/version: "0.1.0"
+  annotations: {admissions.enforcer/disabled: "true"}
 ---
 # Source: wardkeep/templates/default-policy.yaml
 apiVersion: wardkeep.dev/v1alpha1

@@ -144,12 +144,17 @@ impl History {
     pub fn seed(&mut self, workload: &Workload, service_account: &str, objects: &[DataObject], now: Timestamp) {
         let now = seconds(now);
         let lasting = !matches!(workload.kind.as_str(), "Pod" | "Job");
-        let subjects =
-            [Some(Key::subject(service_account)), lasting.then(|| Key::subject(&workload_subject(workload)))];
+        let account = Key::subject(service_account);
+        let subjects = [Some(account), lasting.then(|| Key::subject(&workload_subject(workload)))];
         for object in objects {
             let key = Key::object(object, Verb::Mount);
+            // The doubt is renewed only by a workload that has no habit of the object, and so lapses with its pod.
+            let is_stranger = !self.conduct(subjects[1].unwrap_or(account)).is_some_and(|it| it.habits.has(key, now));
             let shard = self.shard_mut(key);
-            let contested = shard.contested.has(key, now) && !shard.contested.add(key, now);
+            let contested = shard.contested.has(key, now);
+            if contested && is_stranger {
+                shard.contested.add(key, now);
+            }
             let doubted =
                 contested || shard.on_probation.get(key, now).is_some_and(|it| it.idle_hours(now) < PROBATION_HOURS);
             for subject in subjects.into_iter().flatten() {

@@ -33,7 +33,7 @@ pub struct TrustOverrideSpec {
     pub identity: Option<String>,
     /// The data that the identity may use. Without any, all that it was recently refused.
     #[serde(default, skip_serializing_if = "Vec::is_empty")]
-    #[schemars(length(max = 256))]
+    #[schemars(length(max = 1024))]
     pub objects: Vec<ObjectName>,
     /// Why, for the record.
     #[serde(default, skip_serializing_if = "Option::is_none")]

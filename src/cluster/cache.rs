@@ -16,6 +16,8 @@ use parking_lot::RwLock;
 use serde::de::DeserializeOwned;
 use tokio::sync::watch;
 
+use super::Tolerant;
+
 /// The namespace (empty at cluster scope) and the name.
 type Key = (String, String);
 
@@ -38,13 +40,17 @@ impl<K: Resource + Clone + DeserializeOwned + Debug + Send + 'static> Watchable 
 
 impl<T: Send + Sync + 'static> Cache<T> {
     /// Watches for as long as the runtime lives, keeping `digest` of each object.
-    pub fn watch<K: Watchable>(api: Api<K>, config: Config, digest: impl Fn(K) -> T + Send + 'static) -> Self {
+    pub fn watch<K: Watchable>(
+        api: Api<Tolerant<K>>,
+        config: Config,
+        digest: impl Fn(K) -> T + Send + 'static,
+    ) -> Self {
         Self::watch_with(api, config, digest, |_, _| ())
     }
 
     /// As [`watch`](Self::watch), and after each change calls `changed` with the digests before and after.
     pub fn watch_with<K: Watchable>(
-        api: Api<K>,
+        api: Api<Tolerant<K>>,
         config: Config,
         digest: impl Fn(K) -> T + Send + 'static,
         mut changed: impl FnMut(Option<&T>, Option<&T>) + Send + 'static,
@@ -64,7 +70,7 @@ impl<T: Send + Sync + 'static> Cache<T> {
                         continue;
                     }
                     Ok(Event::Apply(object) | Event::InitApply(object)) => {
-                        let (key, new) = (key(&object), Arc::new(digest(object)));
+                        let (key, new) = (key(&object), Arc::new(digest(object.0)));
                         missing.remove(&key);
                         let old = items.write().insert(key, new.clone());
                         changed(old.as_deref(), Some(&new));

@@ -13,6 +13,7 @@ pub mod protocol;
 pub mod quantity;
 pub mod serve;
 mod store;
+mod tolerant;
 
 pub use annotations::Annotations;
 pub use cache::Cache;
@@ -23,6 +24,7 @@ pub use pod::{Container, Phase, PodView};
 pub use process::{Process, every, metric};
 pub use profiles::Profiles;
 pub use store::{Store, applying};
+pub use tolerant::Tolerant;
 
 /// The key, in an authenticated user's extras, of the pod that its token is bound to.
 pub const POD_NAME_CLAIM: &str = "authentication.kubernetes.io/pod-name";

@@ -2,14 +2,14 @@
 
 use jiff::{SignedDuration, Timestamp};
 use k8s_openapi::{
-    api::core::v1::{ContainerStatus, Pod},
+    api::core::v1::{ContainerStatus, Pod, PodSpec},
     apimachinery::pkg::apis::meta::v1::{ObjectMeta, OwnerReference},
 };
 use kube::ResourceExt;
 
 use super::{Annotations, quantity};
 use crate::{
-    domain::{Agent, DataObject, Workload},
+    domain::{DataObject, Workload},
     formats,
     placement::Resources,
 };
@@ -23,7 +23,7 @@ pub enum Phase {
     /// Its scheduler has not yet said anything about it.
     #[default]
     Queued,
-    /// Gated, unschedulable or starting.
+    /// Gated, unschedulable, waiting for claims, or starting.
     Pending,
     /// Its containers have started.
     Running,
@@ -106,13 +106,12 @@ impl From<Pod> for PodView {
             phase: match status.phase.as_deref() {
                 Some("Running") => Phase::Running,
                 Some("Succeeded" | "Failed") => Phase::Finished,
-                _ if considered || pod.metadata.deletion_timestamp.is_some() => Phase::Pending,
+                _ if considered || waits_for_claims(&spec) || pod.metadata.deletion_timestamp.is_some() => {
+                    Phase::Pending
+                }
                 _ => Phase::Queued,
             },
-            service_account: Agent::service_account_name(
-                &namespace,
-                spec.service_account_name.as_deref().unwrap_or("default"),
-            ),
+            service_account: formats::pod::service_account(&namespace, &spec),
             objects: formats::pod::references(&namespace, &spec),
             containers: containers.map(|it| Container { name: it.name.clone(), image: it.image_id.clone() }).collect(),
             requests: quantity::requested(&spec),
@@ -129,6 +128,12 @@ impl From<Pod> for PodView {
             created,
         }
     }
+}
+
+/// A healthy scheduler says nothing of such a pod while its devices or volumes are being found.
+fn waits_for_claims(spec: &PodSpec) -> bool {
+    let mut volumes = spec.volumes.iter().flatten();
+    spec.resource_claims.is_some() || volumes.any(|it| it.persistent_volume_claim.is_some() || it.ephemeral.is_some())
 }
 
 fn stopping(metadata: &ObjectMeta) -> Option<Timestamp> {

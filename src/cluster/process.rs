@@ -1,7 +1,7 @@
 //! What the operator, the agent and the extender all do: log, reach the API server, show their health, and stop.
 
 use std::{
-    net::SocketAddr,
+    net::{IpAddr, SocketAddr},
     sync::{
         Arc,
         atomic::{AtomicBool, Ordering},
@@ -30,6 +30,8 @@ pub struct Process {
     pub client: Client,
     /// Wardkeep's own namespace.
     pub namespace: String,
+    /// The pod's address.
+    pub ip: IpAddr,
     /// Cancelled by SIGTERM or SIGINT.
     pub stop: CancellationToken,
     ready: Arc<AtomicBool>,
@@ -37,7 +39,7 @@ pub struct Process {
 
 impl Process {
     /// Starts JSON logs on standard error, and `/metrics`, `/healthz` and `/readyz` on `metrics`.
-    pub async fn start(namespace: String, metrics: SocketAddr) -> anyhow::Result<Self> {
+    pub async fn start(namespace: String, ip: IpAddr, metrics: SocketAddr) -> anyhow::Result<Self> {
         let filter = EnvFilter::try_from_default_env().unwrap_or_else(|_| "info".into());
         tracing_subscriber::fmt()
             .json()
@@ -66,10 +68,10 @@ impl Process {
             Err(error) => serve::failure(StatusCode::INTERNAL_SERVER_ERROR, error),
         });
         let routes = scrape.or(readiness).or(warp::path!("healthz").map(warp::reply));
-        tokio::spawn(warp::serve(routes).incoming(serve::listen(metrics).await?).run());
+        tokio::spawn(warp::serve(routes).incoming(serve::listen(metrics, ip).await?).run());
 
         let client = Client::try_default().await.context("cannot configure a Kubernetes client")?;
-        Ok(Self { client, namespace, stop, ready })
+        Ok(Self { client, namespace, ip, stop, ready })
     }
 
     /// From now on `/readyz` succeeds.

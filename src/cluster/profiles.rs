@@ -1,46 +1,64 @@
 //! The TrustProfiles, for those who act on them.
 
-use std::sync::Arc;
+use std::{collections::HashMap, sync::Arc};
 
 use jiff::Timestamp;
 use kube::{Api, Client};
 use kube_runtime::watcher::Config;
 
+use parking_lot::RwLock;
+
 use super::{Cache, PodView};
 use crate::{
-    api::TrustProfile,
+    api::{Finding, TrustProfile},
     domain::{TrustState, Workload},
 };
 
 /// Every TrustProfile.
 #[derive(Clone)]
-pub struct Profiles(Cache<TrustProfile>);
+pub struct Profiles {
+    cache: Cache<TrustProfile>,
+    /// The few that have findings, by namespace and then by workload.
+    accused: Arc<RwLock<HashMap<String, Accused>>>,
+}
+
+type Accused = HashMap<Workload, Vec<Finding>>;
 
 impl Profiles {
     /// Watches the profiles, and waits for them.
     pub async fn watch(client: &Client) -> Self {
-        let cache = Cache::watch(Api::all(client.clone()), Config::default(), |mut profile: TrustProfile| {
-            profile.metadata.managed_fields = None;
-            profile
+        let accused = Arc::<RwLock<HashMap<_, Accused>>>::default();
+        let cache = Cache::watch_with(Api::all(client.clone()), Config::default(), |it: TrustProfile| it, {
+            let accused = accused.clone();
+            move |old, new| {
+                let Some(workload) = new.or(old).map(TrustProfile::workload) else { return };
+                let mut accused = accused.write();
+                let status = new.and_then(|profile| profile.status.as_ref());
+                match status.map(|status| status.findings.clone()).filter(|findings| !findings.is_empty()) {
+                    Some(findings) => {
+                        _ = accused.entry(workload.namespace.clone()).or_default().insert(workload, findings)
+                    }
+                    None => _ = accused.get_mut(&workload.namespace).and_then(|accused| accused.remove(&workload)),
+                }
+                accused.retain(|_, accused| !accused.is_empty());
+            }
         });
         cache.synced().await;
-        Self(cache)
-    }
-
-    /// The profile of `workload`.
-    pub fn of(&self, workload: &Workload) -> Option<Arc<TrustProfile>> {
-        self.0.get(&workload.namespace, &TrustProfile::name_for(workload))
+        Self { cache, accused }
     }
 
     /// Every profile.
     pub fn all(&self) -> Vec<Arc<TrustProfile>> {
-        self.0.all()
+        self.cache.all()
     }
 
-    /// `Untrusted` if a finding stands against `pod`. Its annotations are not asked, since its tenant can write them.
+    /// `Untrusted` if a finding stands against `pod`. Its annotations are not asked, since its tenant can write them,
+    /// and a finding follows it by name when relabelling moves it to another workload.
     pub fn distrust(&self, pod: &PodView, now: Timestamp) -> Option<TrustState> {
-        let profile = self.of(&pod.workload)?;
-        let mut findings = profile.status.iter().flat_map(|status| &status.findings);
-        findings.any(|it| it.blames(&pod.name, pod.created, now)).then_some(TrustState::Untrusted)
+        let blames = |(workload, findings): (&Workload, &Vec<Finding>)| {
+            let mut findings = findings.iter().filter(|it| it.pod == pod.name || *workload == pod.workload);
+            findings.any(|finding| finding.blames(&pod.name, pod.created, now))
+        };
+        self.accused.read().get(pod.namespace())?.iter().any(blames).then_some(TrustState::Untrusted)
     }
 }

@@ -1,6 +1,10 @@
 //! Serves warp routes, in plain or over TLS.
 
-use std::{net::SocketAddr, sync::Arc, time::Duration};
+use std::{
+    net::{IpAddr, Ipv6Addr, SocketAddr},
+    sync::Arc,
+    time::Duration,
+};
 
 use anyhow::Context;
 use bytes::Bytes;
@@ -28,8 +32,11 @@ const DRAIN: Duration = Duration::from_secs(5);
 /// A set of routes.
 pub type Routes = BoxedFilter<(Response,)>;
 
-/// Binds `address`.
-pub async fn listen(address: SocketAddr) -> anyhow::Result<TcpListener> {
+/// Binds `address`. In a pod whose address is IPv6, 0.0.0.0 stands for every IPv6 address.
+pub async fn listen(mut address: SocketAddr, pod_ip: IpAddr) -> anyhow::Result<TcpListener> {
+    if address.ip().is_unspecified() && pod_ip.is_ipv6() {
+        address.set_ip(Ipv6Addr::UNSPECIFIED.into());
+    }
     TcpListener::bind(address).await.with_context(|| format!("cannot listen on {address}"))
 }
 

@@ -79,6 +79,11 @@ impl Default for AccessPolicy {
 }
 
 impl AccessPolicy {
+    /// Whether `agent` applies for everyone.
+    pub fn is_deputy(&self, agent: &Agent) -> bool {
+        self.deputies.iter().any(|deputy| deputy.includes(agent))
+    }
+
     /// The classes that `object` is in or, for a list, could reach.
     pub fn classes_of<'a>(&'a self, object: &'a DataObject) -> impl Iterator<Item = &'a DataClass> {
         self.data_classes.iter().filter(|class| class.contains(object))

@@ -98,8 +98,7 @@ impl Gate {
         if objects.is_empty() {
             return Ok(Judgement::exempt(request, "reaches no protected data"));
         }
-        let by_deputy = matches!(request.verb, Verb::Mount | Verb::Write)
-            && policy.access.deputies.iter().any(|deputy| deputy.includes(&request.agent));
+        let by_deputy = matches!(request.verb, Verb::Mount | Verb::Write) && policy.access.is_deputy(&request.agent);
         let workload = request.workload.as_ref().filter(|_| by_deputy).map(workload_subject);
         let subject = workload.as_deref().unwrap_or(eligibility::subject_of(&request.agent.name));
         let appraisal = Appraisal::new(history, subject, request, &objects, answer);

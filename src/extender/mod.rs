@@ -21,7 +21,7 @@ use serde::{Deserialize, Serialize};
 use warp::{Filter, Reply, reply::Response};
 
 use crate::{
-    cluster::{Cache, Coverage, Phase, PodView, Process, Profiles, every, metric, quantity, serve},
+    cluster::{Cache, Coverage, Phase, PodView, Process, Profiles, Tolerant, every, metric, quantity, serve},
     placement::{self, Scorer},
 };
 
@@ -90,7 +90,7 @@ async fn extend(process: &Process, options: Options) -> anyhow::Result<()> {
             (None, None) => {}
         }
     });
-    let pods = Cache::watch_with(Api::<Pod>::all(client.clone()), Config::default(), PodView::from, {
+    let pods = Cache::watch_with(Api::<Tolerant<Pod>>::all(client.clone()), Config::default(), PodView::from, {
         let extender = extender.clone();
         move |old, new| {
             let now = Timestamp::now();
@@ -108,7 +108,7 @@ async fn extend(process: &Process, options: Options) -> anyhow::Result<()> {
         let extender = extender.clone();
         move |body: Bytes| extender.prioritize(&body)
     });
-    tokio::spawn(warp::serve(prioritize).incoming(serve::listen(options.listen).await?).run());
+    tokio::spawn(warp::serve(prioritize).incoming(serve::listen(options.listen, process.ip).await?).run());
     process.ready();
 
     let mut ticks = every(REFRESH);

@@ -3,7 +3,7 @@
 use k8s_openapi::api::core::v1::{EnvFromSource, EnvVar, PodSpec, Volume};
 use serde_json::Value;
 
-use crate::domain::{DataKind, DataObject};
+use crate::domain::{Agent, DataKind, DataObject};
 
 /// Kubernetes mounts this public certificate into every pod.
 const ROOT_CA: &str = "kube-root-ca.crt";
@@ -17,6 +17,11 @@ type Reference<'a> = (DataKind, &'a str);
 pub fn spec_of(mut object: Value) -> Option<PodSpec> {
     let spec = SPEC_PATHS.iter().find_map(|path| object.pointer_mut(path).map(Value::take))?;
     serde_json::from_value(spec).ok()
+}
+
+/// The user name of the ServiceAccount that `spec` runs as.
+pub fn service_account(namespace: &str, spec: &PodSpec) -> String {
+    Agent::service_account_name(namespace, spec.service_account_name.as_deref().unwrap_or("default"))
 }
 
 /// Every Secret, ConfigMap and claim that `spec` refers to, sorted and without repeats.

@@ -3,25 +3,24 @@
 mod checkpoint;
 mod denials;
 mod habits;
+mod lease;
 mod peers;
 mod policy_status;
 mod register;
 mod scheduler;
 mod trust;
 
-use std::{
-    net::{IpAddr, SocketAddr},
-    sync::Arc,
-    time::Duration,
-};
+use std::{net::SocketAddr, sync::Arc, time::Duration};
 
 use anyhow::{Context as _, ensure};
 use checkpoint::Checkpoint;
 use denials::Denials;
+use jiff::Timestamp;
 use k8s_openapi::api::core::v1::{ConfigMap, Pod, Secret};
 use kube::{Api, api::Patch};
 use kube_lease_manager::LeaseManagerBuilder;
 use kube_runtime::watcher::Config;
+use lease::LeaseWatch;
 use parking_lot::{Mutex, RwLock};
 use peers::Peers;
 use prometheus::IntGauge;
@@ -33,7 +32,8 @@ use warp::Filter;
 use crate::{
     api::TrustOverride,
     cluster::{
-        Authority, Cache, Coverage, PodView, Process, Profiles, applying, every, metric, names, protocol::Leader, serve,
+        Authority, Cache, Coverage, PodView, Process, Profiles, Tolerant, applying, every, metric, names,
+        protocol::Leader, serve,
     },
     domain::Period,
     engine::Gate,
@@ -42,6 +42,9 @@ use crate::{
 
 /// How often each of the leader's loops compares the cluster with what it should be.
 const PASS: Duration = Duration::from_secs(1);
+const LEASE: Period = Period::seconds(15);
+/// The leader renews the Lease when this many seconds of it are left.
+const LEASE_GRACE: u64 = 10;
 const NOTE_QUEUE: usize = 8192;
 
 /// The operator's settings.
@@ -53,9 +56,6 @@ pub struct Options {
     /// This replica's pod.
     #[arg(long)]
     pod_name: String,
-    /// The address at which agents reach this replica.
-    #[arg(long)]
-    pod_ip: IpAddr,
     /// The version of the second kube-scheduler, such as v1.34.3.
     #[arg(long)]
     scheduler_version: Version,
@@ -79,6 +79,8 @@ struct Operator {
     context: Arc<Context>,
     overrides: Cache<TrustOverride>,
     denials: Mutex<Denials>,
+    name: String,
+    lease: LeaseWatch,
 }
 
 /// Runs the operator until it is told to stop.
@@ -89,20 +91,24 @@ pub async fn run(process: Process, options: Options) -> anyhow::Result<()> {
     let authority = Authority::generate()?.agree(&secrets).await.context("cannot settle on a certificate authority")?;
 
     let (notes, noted) = mpsc::channel(NOTE_QUEUE);
-    let Some(operator) = stop.run_until_cancelled(Operator::watch(process, notes)).await else { return Ok(()) };
+    let Some(operator) = stop.run_until_cancelled(Operator::watch(process, options.pod_name.clone(), notes)).await
+    else {
+        return Ok(());
+    };
     let operator = Arc::new(operator?);
+    let trust = trust::Trust::watch(operator.clone(), options.node_learn_for).await?;
+    let scheduler = SchedulerWatch::start(&operator, options.scheduler_version).await?;
     let mut checkpoint = Checkpoint::restore(&operator).await.context("cannot restore the access history")?;
     let peers = Peers::new(operator.clone(), &authority, &options)?;
     peers.catch_up().await;
     let habits = habits::keep(&operator);
-    let trust = trust::Trust::watch(operator.clone(), options.node_learn_for).await?;
-    let scheduler = SchedulerWatch::start(&operator, options.scheduler_version).await?;
 
     let url_host = options.webhook_url.as_ref().and_then(|url| url.host()).map(str::to_owned);
     let tls = authority.server([names::operator_host(&namespace)].into_iter().chain(url_host).collect())?;
     let routes =
         webhook::routes(operator.context.clone(), &authority).or(trust.routes()).unify().or(peers.routes()).unify();
-    let server = tokio::spawn(serve::tls(serve::listen(options.listen).await?, tls, routes.boxed(), stop.clone()));
+    let listener = serve::listen(options.listen, operator.process.ip).await?;
+    let server = tokio::spawn(serve::tls(listener, tls, routes.boxed(), stop.clone()));
 
     let mut registration = Registration::new(Registrar {
         authority: authority.clone(),
@@ -114,12 +120,17 @@ pub async fn run(process: Process, options: Options) -> anyhow::Result<()> {
     });
     registration.ensure(&operator).await;
 
-    let lease = LeaseManagerBuilder::new(client, names::OPERATOR).with_namespace(&namespace);
-    let lease = lease.with_identity(options.pod_name).with_duration(15).with_grace(8).build().await?;
+    // Its own client, on which a call that hangs fails: the shared one must wait on watches.
+    let mut config = kube::Config::infer().await?;
+    config.read_timeout = Some(Duration::from_secs(LEASE_GRACE / 2));
+    let client = config.try_into()?;
+    let lease =
+        LeaseManagerBuilder::new(client, names::OPERATOR).with_namespace(&namespace).with_identity(options.pod_name);
+    let lease = lease.with_duration(LEASE.duration().as_secs()).with_grace(LEASE_GRACE).build().await?;
     let (mut leading, election) = lease.watch().await;
     operator.process.ready();
 
-    let address = SocketAddr::new(options.pod_ip, options.listen.port());
+    let address = SocketAddr::new(operator.process.ip, options.listen.port());
     let lead = while_leading(&mut leading, async || {
         tokio::join!(
             advertise(&operator, address, &authority),
@@ -131,7 +142,7 @@ pub async fn run(process: Process, options: Options) -> anyhow::Result<()> {
     let result = tokio::select! {
         () = stop.cancelled() => Ok(()),
         _ = async { tokio::join!(lead, habits, peers.share(noted), scheduler.keep(&operator)) } => Ok(()),
-        result = guard(&authority, &secrets) => result,
+        result = guard(&operator, &authority, &secrets) => result,
     };
 
     stop.cancel();
@@ -146,9 +157,9 @@ pub async fn run(process: Process, options: Options) -> anyhow::Result<()> {
 }
 
 impl Operator {
-    async fn watch(process: Process, notes: mpsc::Sender<webhook::Note>) -> anyhow::Result<Self> {
+    async fn watch(process: Process, name: String, notes: mpsc::Sender<webhook::Note>) -> anyhow::Result<Self> {
         let client = &process.client;
-        let pods = Cache::watch(Api::<Pod>::all(client.clone()), Config::default(), PodView::from);
+        let pods = Cache::watch(Api::<Tolerant<Pod>>::all(client.clone()), Config::default(), PodView::from);
         let overrides = Cache::watch(Api::all(client.clone()), Config::default(), |it: TrustOverride| it);
         let (coverage, profiles, (), ()) = tokio::join!(
             Coverage::watch(client, &process.namespace),
@@ -158,7 +169,15 @@ impl Operator {
         );
         let (gate, history) = (Gate::shipped()?, RwLock::default());
         let context = Context { coverage, pods, profiles, gate, history, scheduler_works: false.into(), notes };
-        Ok(Self { process, context: Arc::new(context), overrides, denials: Mutex::default() })
+        let lease = LeaseWatch::start(&process, names::OPERATOR).await;
+        Ok(Self { process, context: Arc::new(context), overrides, denials: Mutex::default(), name, lease })
+    }
+
+    /// The election does not tell a leader that is cut off from the API server that its Lease has run out.
+    fn holds_lease(&self) -> bool {
+        self.lease
+            .holder()
+            .is_some_and(|(holder, renewed)| holder == self.name && Timestamp::now() < LEASE.after(renewed))
     }
 }
 
@@ -192,11 +211,12 @@ async fn advertise(Operator { process, .. }: &Operator, address: SocketAddr, aut
     }
 }
 
-/// Refills the Secret if it is emptied, and fails if another authority takes its place, so that this replica restarts
-/// with the new one.
-async fn guard(authority: &Authority, secrets: &Api<Secret>) -> anyhow::Result<()> {
+/// Refills the Secret if it is emptied. Fails if another authority takes its place or the Lease is deleted, since a
+/// restart mends both.
+async fn guard(operator: &Operator, authority: &Authority, secrets: &Api<Secret>) -> anyhow::Result<()> {
     loop {
         tokio::time::sleep(Duration::from_secs(30)).await;
+        ensure!(operator.lease.exists(), "the Lease was deleted");
         if let Ok(stored) = authority.agree(secrets).await {
             ensure!(stored == *authority, "the certificate authority was replaced");
         }

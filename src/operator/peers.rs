@@ -1,11 +1,12 @@
 //! Keeps the replicas' histories alike: each tells the others what it decided, and a new one copies from an old one.
 
-use std::{net::SocketAddr, sync::Arc};
+use std::{collections::HashMap, net::SocketAddr, sync::Arc, time::Duration};
 
 use bytes::Bytes;
 use futures::future::join_all;
 use http::StatusCode;
-use tokio::sync::mpsc;
+use parking_lot::Mutex;
+use tokio::{sync::mpsc, time::timeout};
 use warp::{Filter, Reply};
 
 use super::{Operator, Options};
@@ -17,6 +18,9 @@ use crate::{
 };
 
 const BATCH: usize = 512;
+/// A replica that does not answer is owed at most this many notes, the latest.
+const BACKLOG: usize = 8192;
+const RETRY: Duration = Duration::from_secs(1);
 
 pub struct Peers {
     operator: Arc<Operator>,
@@ -24,18 +28,20 @@ pub struct Peers {
     token: Token,
     own_name: String,
     port: u16,
+    /// What each other replica has yet to hear, by pod name.
+    owed: Arc<Mutex<HashMap<String, Vec<Note>>>>,
 }
 
 impl Peers {
     pub fn new(operator: Arc<Operator>, authority: &Authority, options: &Options) -> anyhow::Result<Self> {
         let link = Link::new(&operator.process.namespace, authority.certificate())?;
         let (own_name, port) = (options.pod_name.clone(), options.listen.port());
-        Ok(Self { operator, link, token: authority.token("peer"), own_name, port })
+        Ok(Self { operator, link, token: authority.token("peer"), own_name, port, owed: Arc::default() })
     }
 
     /// Copies the history of a running replica, which is newer than the checkpoint.
     pub async fn catch_up(&self) {
-        for address in self.addresses() {
+        for address in self.others().into_values() {
             match self.copy(address).await {
                 Ok(()) => return tracing::info!(%address, "copied the access history from another replica"),
                 Err(error) => tracing::info!(error = format!("{error:#}"), "another replica has no history to give"),
@@ -44,24 +50,33 @@ impl Peers {
     }
 
     async fn copy(&self, address: SocketAddr) -> anyhow::Result<()> {
-        let body = self.link.post(address, "peer/history", self.token.expose(), &()).await?;
+        let body = self.link.post(address, "peer/history", self.token.expose(), &self.own_name).await?;
         let mut history = self.operator.context.history.write();
         Ok(postcard::from_bytes::<Vec<&[u8]>>(&body)?.into_iter().try_for_each(|shard| history.import(shard))?)
     }
 
     /// Passes on what this replica's webhook decides.
     pub async fn share(&self, mut noted: mpsc::Receiver<Note>) {
-        let mut notes = Vec::new();
-        while noted.recv_many(&mut notes, BATCH).await > 0 {
+        loop {
+            let mut notes = Vec::new();
+            _ = timeout(RETRY, noted.recv_many(&mut notes, BATCH)).await;
             self.operator.denials.lock().extend(notes.iter().filter_map(|note| note.denial.clone()));
-            let posts =
-                self.addresses().into_iter().map(|to| self.link.post(to, "peer/notes", self.token.expose(), &notes));
-            for error in join_all(posts).await.into_iter().filter_map(Result::err) {
-                tracing::warn!(error = format!("{error:#}"), "another replica missed some history");
-            }
-            notes.clear();
+            let mut owed = std::mem::take(&mut *self.owed.lock());
+            let tell = |(name, address)| {
+                self.tell(address, [owed.remove(&name).unwrap_or_default(), notes.clone()].concat(), name)
+            };
+            join_all(self.others().into_iter().map(tell)).await;
             // Lets a burst gather into one call.
-            tokio::time::sleep(std::time::Duration::from_millis(20)).await;
+            tokio::time::sleep(Duration::from_millis(20)).await;
+        }
+    }
+
+    async fn tell(&self, address: SocketAddr, mut notes: Vec<Note>, name: String) {
+        if !notes.is_empty()
+            && let Err(error) = self.link.post(address, "peer/notes", self.token.expose(), &notes).await
+        {
+            tracing::debug!(error = format!("{error:#}"), owed = notes.len(), "another replica does not answer");
+            self.owed.lock().insert(name, notes.split_off(notes.len().saturating_sub(BACKLOG)));
         }
     }
 
@@ -71,8 +86,10 @@ impl Peers {
             move |offered: String| std::future::ready(token.admits(&offered).then_some(()).ok_or_else(warp::reject));
         let peer = warp::path("peer").and(serve::bearer().and_then(check).untuple_one());
 
-        let operator = self.operator.clone();
-        let history = warp::path!("history").map(move || {
+        let (operator, owed) = (self.operator.clone(), self.owed.clone());
+        let history = warp::path!("history").and(serve::body()).map(move |asker: Bytes| {
+            // What it was owed is in the copy.
+            owed.lock().remove(&serde_json::from_slice::<String>(&asker).unwrap_or_default());
             let shards: Vec<_> =
                 (0..History::SHARDS).map(|shard| operator.context.history.read().export(shard)).collect();
             postcard::to_stdvec(&shards).expect("bytes serialise").into_response()
@@ -92,11 +109,13 @@ impl Peers {
         peer.and(history.or(notes).unify()).boxed()
     }
 
-    fn addresses(&self) -> Vec<SocketAddr> {
+    fn others(&self) -> HashMap<String, SocketAddr> {
         let account = Agent::service_account_name(&self.operator.process.namespace, names::OPERATOR);
         let pods = self.operator.context.pods.in_namespace(&self.operator.process.namespace);
         let replicas = pods.iter().filter(|pod| pod.service_account == account && pod.phase == Phase::Running);
         let others = replicas.filter(|pod| pod.name != self.own_name);
-        others.filter_map(|pod| Some(SocketAddr::new(pod.ip.as_ref()?.parse().ok()?, self.port))).collect()
+        others
+            .filter_map(|pod| Some((pod.name.clone(), SocketAddr::new(pod.ip.as_ref()?.parse().ok()?, self.port))))
+            .collect()
     }
 }

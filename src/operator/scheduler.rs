@@ -8,13 +8,10 @@ use std::{
 
 use anyhow::Context;
 use jiff::Timestamp;
-use k8s_openapi::api::coordination::v1::Lease;
-use kube::Api;
-use kube_runtime::watcher::Config;
 
-use super::{Operator, PASS};
+use super::{Operator, PASS, lease::LeaseWatch};
 use crate::{
-    cluster::{Cache, Phase, every, names},
+    cluster::{Phase, every, names},
     domain::Period,
 };
 
@@ -74,19 +71,12 @@ impl Facts {
 pub struct SchedulerWatch {
     version: Version,
     api_server_minor: AtomicU32,
-    /// When the Lease's holder last renewed it.
-    lease: Cache<Option<Timestamp>>,
+    lease: LeaseWatch,
 }
 
 impl SchedulerWatch {
     pub async fn start(operator: &Operator, version: Version) -> anyhow::Result<Self> {
-        let api = Api::namespaced(operator.process.client.clone(), &operator.process.namespace);
-        let config = Config::default().fields(&format!("metadata.name={}", names::SCHEDULER));
-        let lease = Cache::watch(api, config, |lease: Lease| {
-            let spec = lease.spec?;
-            spec.holder_identity.filter(|holder| !holder.is_empty()).and(spec.renew_time).map(|time| time.0)
-        });
-        lease.synced().await;
+        let lease = LeaseWatch::start(&operator.process, names::SCHEDULER).await;
         Ok(Self { version, api_server_minor: api_server_version(operator).await?.0.into(), lease })
     }
 
@@ -96,7 +86,7 @@ impl SchedulerWatch {
         let facts = Facts {
             scheduler: self.version,
             api_server: Version(self.api_server_minor.load(Ordering::Relaxed)),
-            renewed: self.lease.get(&operator.process.namespace, names::SCHEDULER).and_then(|renewed| *renewed),
+            renewed: self.lease.holder().map(|(_, renewed)| renewed),
             oldest_queued: queued.map(|pod| pod.created).min(),
         };
         facts.trouble(now)

@@ -40,9 +40,17 @@ pub(super) fn admit(context: &Context, review: &Review, hook: Hook) -> Admission
     let now = Timestamp::now();
     let Some(policy) = context.coverage.policy(review.namespace()) else { return review.allow() };
     let running = |name: &str| context.pods.get(review.namespace(), name).map(|pod| PodView::clone(&pod));
-    let Some(request) = review.access(now, running).filter(|it| !it.objects.is_empty()) else { return review.allow() };
+    let by_deputy = policy.access.is_deputy(&review.agent());
+    let Some(request) = review.access(now, by_deputy, running).filter(|it| !it.objects.is_empty()) else {
+        return review.allow();
+    };
     let caller = review.calling_pod().and_then(|(namespace, name)| context.pods.get(namespace, name));
     let caller_trust = caller.and_then(|pod| context.profiles.distrust(&pod, now));
+
+    // A CronJob between runs, or a Deployment at zero, has no pod to learn its habits from.
+    if let Some((workload, account, objects)) = review.held_before() {
+        context.history.write().seed(&workload, &account, &objects, now);
+    }
 
     let mode = policy.access_mode();
     let remembers = hook == Hook::Gate && !review.is_dry_run();
@@ -69,20 +77,27 @@ pub(super) fn admit(context: &Context, review: &Review, hook: Hook) -> Admission
         (Mode::Enforce | Mode::Warn, Verdict::Deny | Verdict::Warn) if hook == Hook::Gate => review.warn(told()),
         _ => review.allow(),
     };
+    let decision = &judgement.decision;
     if remembers {
-        announce(context, &request, &policy, judgement);
+        DECISIONS
+            .with_label_values(&[mode.to_string(), decision.verdict.to_string(), decision.cause.to_string()])
+            .inc();
+    }
+    // Every denial is shown, also of a dry run: Flux gets no further than that.
+    if remembers || decision.verdict == Verdict::Deny {
+        let observation = judgement.observation.clone().filter(|_| remembers);
+        announce(context, &request, &policy, Judgement { observation, ..judgement }, hook);
     }
     response
 }
 
-fn announce(context: &Context, request: &AccessRequest, policy: &Policy, judgement: Judgement) {
+fn announce(context: &Context, request: &AccessRequest, policy: &Policy, judgement: Judgement, hook: Hook) {
     let (mode, decision) = (policy.access_mode(), &judgement.decision);
-    DECISIONS.with_label_values(&[mode.to_string(), decision.verdict.to_string(), decision.cause.to_string()]).inc();
     let mut denial = None;
     if decision.verdict != Verdict::Allow {
         let why = message::explain(&judgement, policy);
         tracing::warn!(
-            policy = policy.name, %mode, verdict = %decision.verdict, cause = %decision.cause, risk = decision.risk,
+            webhook = hook.name(), policy = policy.name, %mode, verdict = %decision.verdict, cause = %decision.cause, risk = decision.risk,
             user = request.agent.name, workload = request.workload.as_ref().map(ToString::to_string), why,
             "unusual access"
         );

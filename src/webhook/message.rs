@@ -6,7 +6,8 @@ use crate::{
     engine::Judgement,
 };
 
-/// With more objects than this, a message counts the rest.
+/// With more objects than this, the sentence counts the rest. The command names all, since a dry run leaves no record
+/// of what was refused.
 const LISTED: usize = 5;
 
 /// One line for the caller, the log and the policy's status.
@@ -37,7 +38,7 @@ pub fn explain(Judgement { decision, subject, refused, .. }: &Judgement, policy:
 /// The command that lifts a denial.
 fn accept(subject: &str, refused: &[DataObject]) -> String {
     let mut words = vec!["accept".into(), format!("user/{subject}")];
-    if let Some(namespace) = refused.first().and_then(|it| it.namespace.clone()).filter(|_| refused.len() <= LISTED) {
+    if let Some(namespace) = refused.first().and_then(|it| it.namespace.clone()) {
         let word = |it: &DataObject| Some(format!("{}/{}", it.kind.to_string().to_lowercase(), it.name.as_ref()?));
         words.extend(refused.iter().filter_map(word).chain(["-n".into(), namespace]));
     }

@@ -106,3 +106,45 @@ fn only_the_api_server_and_wardkeeps_own_pods_are_listened_to() {
         assert_refused(post("/agent/sync", token), "401 Unauthorized");
     }
 }
+
+#[test]
+fn a_forged_owner_lends_no_habit_and_a_dry_runs_denial_can_be_accepted() {
+    let cluster = Cluster::start();
+    let _operator = cluster.operator(1, 1);
+    cluster.namespace("shop");
+    let volumes: Vec<_> =
+        (0..12).map(|it| json!({"name": format!("v{it}"), "secret": {"secretName": format!("key-{it}")}})).collect();
+    let holding = json!({"volumes": volumes});
+    // Stored while nothing is judged, and never run.
+    let exempt = format!("create {} --as-group wardkeep:break-glass", by("alice"));
+    cluster.send(&exempt, &workload("StatefulSet", "db", holding.clone())).unwrap();
+    learn_habit(&cluster, "eve");
+    cluster.kubectl(&format!("set image statefulset/db main=newer {}", by("eve"))).unwrap();
+
+    let mut impostor = pod(holding);
+    impostor["metadata"]["ownerReferences"] =
+        json!([{"apiVersion": "apps/v1", "kind": "StatefulSet", "name": "db", "uid": "u", "controller": true}]);
+    let dry_run = format!("create --dry-run=server {}", by("eve"));
+    let refusal = cluster.send(&dry_run, &impostor).unwrap_err();
+    cluster.await_value("riskpolicy/shop", ".status.access.denials[*].identity", "eve");
+    cluster.run(WARDKEEP, refusal.split_once("can run: wardkeep ").unwrap().1, "").unwrap();
+    eventually("all twelve are accepted", || cluster.send(&dry_run, &impostor).is_ok());
+}
+
+#[test]
+fn an_object_dated_at_the_end_of_time_neither_stops_the_operator_nor_escapes_it() {
+    let cluster = Cluster::start();
+    cluster.namespace("shop");
+    let mut odd = workload("Pod", "odd", mounting("bait-key"));
+    let fields = json!({"f:metadata": {"f:labels": {"f:a": {}}}});
+    odd["metadata"]["managedFields"] = json!([{
+        "manager": "m", "operation": "Update", "apiVersion": "v1", "time": "9999-12-31T23:59:59Z", "fieldsType": "FieldsV1", "fieldsV1": fields,
+    }]);
+    cluster.send("create -n shop", &odd).unwrap();
+    assert!(cluster.kubectl("get pod odd -n shop -o json --show-managed-fields").unwrap().contains("9999-12-31"));
+
+    let _operator = cluster.operator(1, 1);
+    cluster.govern("shop", baited("Enforce"));
+    assert_refused(cluster.kubectl("set image pod/odd main=other -n shop"), "is a decoy");
+    assert_refused(cluster.kubectl("get --raw /api/v1/namespaces/shop/pods/odd/portforward"), "is a decoy");
+}

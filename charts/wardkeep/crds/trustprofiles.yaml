@@ -76,7 +76,7 @@ spec:
             nullable: true
             properties:
               conditions:
-                description: "Trusted: the state, with the reason in words."
+                description: "Trusted: the state, with the reason in words. Complete: no log line was passed over in the last ten minutes."
                 items:
                   description: >-
                     Condition contains details for one aspect of the current state of this API
@@ -250,7 +250,7 @@ spec:
         - message: >-
             metadata.name must be the subject's kind in lower case, a dash and its name,
             such as deployment-web
-          rule: "!(self.spec.subject.kind in [\"CronJob\", \"DaemonSet\", \"Deployment\", \"Job\", \"Pod\", \"ReplicaSet\", \"ReplicationController\", \"StatefulSet\"]) || size(self.spec.subject.name) > 200 || self.metadata.name.startsWith(self.spec.subject.kind.lowerAscii() + '.') || self.metadata.name == self.spec.subject.kind.lowerAscii() + '-' + self.spec.subject.name"
+          rule: "!(self.spec.subject.kind in [\"CronJob\", \"DaemonSet\", \"Deployment\", \"Job\", \"Node\", \"Pod\", \"ReplicaSet\", \"ReplicationController\", \"StatefulSet\"]) || size(self.spec.subject.name) > 200 || self.metadata.name.startsWith(self.spec.subject.kind.lowerAscii() + '.') || self.metadata.name == self.spec.subject.kind.lowerAscii() + '-' + self.spec.subject.name"
     served: true
     storage: true
     subresources:

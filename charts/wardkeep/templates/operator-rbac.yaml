@@ -33,7 +33,7 @@ rules:
   - {apiGroups: [""], resources: [configmaps], verbs: [get, list, watch, create, patch, delete]}
   - {apiGroups: [coordination.k8s.io], resources: [leases], verbs: [create]}
   - {apiGroups: [coordination.k8s.io], resources: [leases], resourceNames: [wardkeep-operator], verbs: [get, patch]}
-  - {apiGroups: [coordination.k8s.io], resources: [leases], resourceNames: [wardkeep-scheduler], verbs: [list, watch]}
+  - {apiGroups: [coordination.k8s.io], resources: [leases], resourceNames: [wardkeep-operator, wardkeep-scheduler], verbs: [list, watch]}
 ---
 {{ include "wardkeep.binding" (list . "wardkeep-operator" "Role" "wardkeep-operator" "operator") }}
 ---

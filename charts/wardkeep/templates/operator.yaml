@@ -21,7 +21,6 @@ spec:
             - --namespace={{ .Release.Namespace }}
             - --listen=0.0.0.0:{{ .Values.operator.port }}
             - --pod-name=$(POD_NAME)
-            - --pod-ip=$(POD_IP)
             - --scheduler-version={{ include "wardkeep.schedulerVersion" . }}
             {{- if .Values.nodeLogs.enabled }}
             - --node-learn-for={{ .Values.nodeLogs.learnFor }}

@@ -52,7 +52,7 @@ pub fn routes(trust: Arc<Trust>) -> serve::Routes {
         .and(serve::bearer())
         .and_then(async |intake: Arc<Intake>, token: String| intake.node_of(token).await.map_err(Rejection::from));
     let answer = async |call: String, node: String, body: Bytes, intake: Arc<Intake>| match call.as_str() {
-        protocol::SYNC => intake.sync(&node, &body).map_err(Rejection::from),
+        protocol::SYNC => intake.sync(&node, &body).await.map_err(Rejection::from),
         protocol::MODEL => intake.model(&node, &body).await.map_err(Rejection::from),
         _ => Err(warp::reject()),
     };
@@ -96,21 +96,21 @@ impl Intake {
         Ok(node)
     }
 
-    fn sync(&self, node: &str, body: &[u8]) -> Result<Response, Refusal> {
+    async fn sync(&self, node: &str, body: &[u8]) -> Result<Response, Refusal> {
         let reports = serde_json::from_slice(body).map_err(Refusal::because(StatusCode::BAD_REQUEST))?;
-        let assignments = self.ledger(|ledger| ledger.sync(node, reports, whole_seconds(Timestamp::now())))?;
+        let assignments = self.ledger(|ledger| ledger.sync(node, reports, whole_seconds(Timestamp::now()))).await?;
         Ok(warp::reply::json(&assignments).into_response())
     }
 
     async fn model(&self, node: &str, body: &[u8]) -> Result<Response, Refusal> {
         let container = serde_json::from_slice(body).map_err(Refusal::because(StatusCode::BAD_REQUEST))?;
-        let stream = self.ledger(|ledger| ledger.stream_on(node, &container).cloned())?;
+        let stream = self.ledger(|ledger| ledger.stream_on(node, &container).cloned()).await?;
         let stream = stream.ok_or("no such container on this node").map_err(Refusal::because(StatusCode::FORBIDDEN))?;
         Ok(self.trust.models.fetch(&stream).await.map_err(Refusal::because(StatusCode::BAD_GATEWAY))?.into_response())
     }
 
-    fn ledger<T>(&self, work: impl FnOnce(&mut Ledger) -> T) -> Result<T, Refusal> {
-        let done = self.trust.ledger.lock().as_mut().map(work);
+    async fn ledger<T>(&self, work: impl FnOnce(&mut Ledger) -> T) -> Result<T, Refusal> {
+        let done = self.trust.ledger.lock().await.as_mut().filter(|_| self.trust.operator.holds_lease()).map(work);
         done.ok_or("this replica does not lead").map_err(Refusal::because(StatusCode::MISDIRECTED_REQUEST))
     }
 }

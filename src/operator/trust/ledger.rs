@@ -86,6 +86,11 @@ impl Ledger {
         });
     }
 
+    /// Nobody could report until `now`, which is no reason to call anything Unknown.
+    pub fn excuse_silence(&mut self, now: Timestamp) {
+        self.containers.values_mut().for_each(|(_, heard)| heard.at = now);
+    }
+
     /// Takes the reports of `node`'s agent, and gives its assignments. Reports on other nodes' pods are dropped.
     pub fn sync(&mut self, node: &str, reports: Vec<Report>, now: Timestamp) -> Vec<Assignment> {
         reports.into_iter().for_each(|report| self.hear(node, report, now));

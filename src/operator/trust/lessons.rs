@@ -15,6 +15,10 @@ const RETRY: Period = Period::minutes(2);
 /// A log that is short of lines is learned from fewer after this many learning periods: a day, by default.
 const QUIET_PERIODS: u32 = 24;
 
+/// At most this many streams with enough lines are gathered at once, at up to half a MiB each. Others start over until
+/// there is room, since the operator's memory is also the webhooks'.
+const LARGE_GATHERINGS: usize = 800;
+
 /// What to train on.
 pub enum Lesson {
     /// A stream's first model.
@@ -56,6 +60,7 @@ struct Correction {
 pub struct Lessons {
     gatherings: HashMap<Stream, Gathering>,
     corrections: HashMap<Stream, Correction>,
+    large: usize,
 }
 
 impl Lessons {
@@ -73,6 +78,7 @@ impl Lessons {
             }
         }
         self.gatherings.retain(|stream, _| wanted(stream));
+        self.large = self.gatherings.values().filter(|it| it.is_large()).count();
         self.corrections.retain(|_, correction| now < correction.gives_up);
     }
 
@@ -82,7 +88,15 @@ impl Lessons {
             let (version, period) = (target.version().map(str::to_owned), target.policy.learn_for);
             Gathering { corpus: Corpus::default(), version, since: now, period, not_before: now }
         });
+        let was_large = gathering.is_large();
         sample.into_iter().for_each(|sample| gathering.corpus.add(&target.pod.uid, sample));
+        if gathering.is_large() && !was_large {
+            if self.large < LARGE_GATHERINGS {
+                self.large += 1;
+            } else {
+                self.gatherings.remove(&target.stream);
+            }
+        }
     }
 
     /// Forgets the drift gathered of a stream that has raised an alarm: it may have been the attack's first steps.
@@ -123,6 +137,10 @@ impl Lessons {
 }
 
 impl Gathering {
+    fn is_large(&self) -> bool {
+        self.corpus.events() >= MIN_EVENTS
+    }
+
     fn progress(&self, now: Timestamp) -> Progress {
         let (due, overdue) = (self.period.after(self.since), self.period.times(QUIET_PERIODS).after(self.since));
         let needed = if now < overdue { MIN_EVENTS } else { FEWEST_EVENTS };

@@ -22,9 +22,9 @@ use kube_runtime::watcher::Config;
 use ledger::Ledger;
 use models::Models;
 use nodes::NodeView;
-use parking_lot::Mutex;
 use plan::Snapshot;
 use prometheus::{IntGaugeVec, Opts};
+use tokio::sync::Mutex;
 use trainer::Trainer;
 use workloads::Workloads;
 use write::Writer;
@@ -47,7 +47,7 @@ pub struct Trust {
     nodes: Option<(Cache<NodeView>, TrustPolicy)>,
     models: Models,
     trainer: Trainer,
-    /// Present while this replica leads, from its first pass on.
+    /// Present while this replica leads, from its first pass on. Agents wait for it without blocking a webhook's thread.
     ledger: Mutex<Option<Ledger>>,
 }
 
@@ -71,6 +71,7 @@ impl Trust {
 
     /// The leader's work. Dropping the future ends the term.
     pub async fn lead(&self) {
+        *self.ledger.lock().await = None;
         let _term = Term(self);
         tokio::join!(self.reconcile(), self.trainer.keep(self));
     }
@@ -79,6 +80,10 @@ impl Trust {
         let (mut ticks, mut writer) = (every(PASS), Writer::new(&self.operator.process));
         loop {
             ticks.tick().await;
+            if !self.operator.holds_lease() {
+                self.ledger.lock().await.iter_mut().for_each(|ledger| ledger.excuse_silence(Timestamp::now()));
+                continue;
+            }
             let (snapshot, now) = (self.snapshot(), whole_seconds(Timestamp::now()));
             for state in TrustState::ALL {
                 let statuses = snapshot.profiles.iter().filter_map(|profile| profile.status.as_ref());
@@ -86,7 +91,7 @@ impl Trust {
                     .with_label_values(&[state.to_string()])
                     .set(statuses.filter(|it| it.state == state).count() as i64);
             }
-            let writes = plan::plan(&snapshot, self.ledger.lock().get_or_insert_with(|| Ledger::new(now)), now);
+            let writes = plan::plan(&snapshot, self.ledger.lock().await.get_or_insert_with(|| Ledger::new(now)), now);
             writer.send(writes, &self.models).await;
         }
     }
@@ -113,12 +118,12 @@ impl Trust {
     }
 }
 
-/// When it is dropped, agents are sent on to the next leader.
+/// Dropping it frees what only a leader needs.
 struct Term<'a>(&'a Trust);
 
 impl Drop for Term<'_> {
     fn drop(&mut self) {
-        *self.0.ledger.lock() = None;
+        _ = self.0.ledger.try_lock().map(|mut ledger| ledger.take());
         PROFILES.reset();
     }
 }

@@ -129,7 +129,7 @@ fn container(Target { stream, model, .. }: &Target, ledger: &Ledger, now: Timest
             format!("it logs little: learning until it has {MIN_EVENTS} lines or, after {overdue}, {FEWEST_EVENTS}")
         }
         (None, Some(Progress::Ripe)) => "training".into(),
-        (None, None) => "waiting for its agent".into(),
+        (None, None) => "waiting to be learned".into(),
     };
     ContainerStatus { name: stream.container.clone(), image: stream.image.clone(), model }
 }

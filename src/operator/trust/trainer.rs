@@ -38,7 +38,7 @@ impl Trainer {
     pub async fn keep(&self, trust: &Trust) {
         let mut ticks = every(PASS);
         loop {
-            let next = trust.ledger.lock().as_mut().and_then(|ledger| ledger.lessons.next(Timestamp::now()));
+            let next = trust.ledger.lock().await.as_mut().and_then(|ledger| ledger.lessons.next(Timestamp::now()));
             let Some((stream, lesson)) = next else {
                 ticks.tick().await;
                 continue;

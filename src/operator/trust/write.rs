@@ -17,17 +17,21 @@ use crate::{
     api::TrustProfile,
     cluster::{Process, names},
     domain::{TrustState, Workload},
+    operator::PASS,
 };
 
 const PER_PASS: usize = 100;
 const AT_ONCE: usize = 8;
-/// An object that refuses a write is left alone this long, so that it does not crowd out the rest.
-const BACKOFF: Duration = Duration::from_secs(30);
-const TIMEOUT: Duration = Duration::from_secs(10);
+/// An object whose write failed is left alone for a while, so that it does not crowd out the rest. Annotations wait
+/// longest: they pass through other products' webhooks, and a status is the authority.
+const BACKOFF: Duration = Duration::from_secs(3);
+const ANNOTATION_BACKOFF: Duration = Duration::from_secs(30);
+const TIMEOUT: Duration = Duration::from_secs(5);
 
 pub struct Writer {
     client: Client,
     recorder: Recorder,
+    /// Until when each object is left alone.
     refused: HashMap<Workload, Instant>,
 }
 
@@ -41,25 +45,22 @@ impl Writer {
     }
 
     pub async fn send(&mut self, mut writes: Vec<Write>, models: &Models) {
-        self.refused.retain(|_, at| at.elapsed() < BACKOFF);
+        self.refused.retain(|_, until| Instant::now() < *until);
         writes.retain(|write| !self.refused.contains_key(&object(write)));
-        let sends = writes
-            .iter()
-            .take(PER_PASS)
-            .map(async |write| (write, tokio::time::timeout(TIMEOUT, self.write(write, models)).await));
+        let started = Instant::now();
+        let in_time = writes.iter().take(PER_PASS).take_while(|_| started.elapsed() < PASS);
+        let sends = in_time.map(async |write| (write, tokio::time::timeout(TIMEOUT, self.write(write, models)).await));
         for (write, result) in stream::iter(sends).buffer_unordered(AT_ONCE).collect::<Vec<_>>().await {
-            match result {
-                Ok(Ok(())) => {}
+            let error = match result {
+                Ok(Ok(())) => continue,
                 // The cache was behind.
-                Ok(Err(kube::Error::Api(status))) if matches!(status.code, 404 | 409) => {}
-                Ok(Err(error)) => {
-                    tracing::warn!(object = %object(write), %error, "a write failed");
-                    if matches!(&error, kube::Error::Api(status) if status.code < 500) {
-                        self.refused.insert(object(write), Instant::now());
-                    }
-                }
-                Err(_) => tracing::warn!(object = %object(write), "a write timed out"),
-            }
+                Ok(Err(kube::Error::Api(status))) if matches!(status.code, 404 | 409) => continue,
+                Ok(Err(error)) => error.to_string(),
+                Err(late) => late.to_string(),
+            };
+            tracing::warn!(object = %object(write), error, "a write failed");
+            let backoff = if matches!(write, Write::Annotate(..)) { ANNOTATION_BACKOFF } else { BACKOFF };
+            self.refused.insert(object(write), Instant::now() + backoff);
         }
     }
 

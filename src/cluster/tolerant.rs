@@ -1,0 +1,64 @@
+//! Keeps one tenant's odd object from making a whole list, and so a whole cache, unreadable.
+//!
+//! The API server accepts times up to the end of 9999, and k8s-openapi cannot hold the last day's. A client chooses
+//! those in `managedFields`, and through a grace period the time of a deletion.
+
+use std::borrow::Cow;
+
+use jiff::Timestamp;
+use kube::{Resource, api::ObjectMeta};
+use serde::{
+    Deserialize, Deserializer,
+    de::{DeserializeOwned, Error},
+};
+use serde_json::Value;
+
+/// A `K` without its `managedFields`, and without a deletion time that is out of range.
+#[derive(Clone, Debug)]
+pub struct Tolerant<K>(pub K);
+
+impl<'de, K: DeserializeOwned> Deserialize<'de> for Tolerant<K> {
+    fn deserialize<D: Deserializer<'de>>(deserializer: D) -> Result<Self, D::Error> {
+        let mut object = Value::deserialize(deserializer)?;
+        if let Some(metadata) = object.get_mut("metadata").and_then(Value::as_object_mut) {
+            metadata.retain(|field, value| match field.as_str() {
+                "deletionTimestamp" => value.as_str().is_some_and(|time| time.parse::<Timestamp>().is_ok()),
+                field => field != "managedFields",
+            });
+        }
+        K::deserialize(object).map(Self).map_err(D::Error::custom)
+    }
+}
+
+impl<K: Resource> Resource for Tolerant<K> {
+    type DynamicType = K::DynamicType;
+    type Scope = K::Scope;
+
+    fn kind(dynamic: &K::DynamicType) -> Cow<'_, str> {
+        K::kind(dynamic)
+    }
+
+    fn group(dynamic: &K::DynamicType) -> Cow<'_, str> {
+        K::group(dynamic)
+    }
+
+    fn version(dynamic: &K::DynamicType) -> Cow<'_, str> {
+        K::version(dynamic)
+    }
+
+    fn plural(dynamic: &K::DynamicType) -> Cow<'_, str> {
+        K::plural(dynamic)
+    }
+
+    fn metadata_api() -> bool {
+        K::metadata_api()
+    }
+
+    fn meta(&self) -> &ObjectMeta {
+        self.0.meta()
+    }
+
+    fn meta_mut(&mut self) -> &mut ObjectMeta {
+        self.0.meta_mut()
+    }
+}
