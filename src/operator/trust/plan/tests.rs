@@ -129,6 +129,7 @@ fn a_doubt_does_not_flicker_and_passes() {
 fn a_pod_that_shuts_down_raises_no_alarm_unless_it_lingers() {
     let mut world = World::trusted();
     Arc::make_mut(&mut world.snapshot.pods[0]).stopping = Some(world.now);
+    world.wait(1);
     world.report("first", "node", Untrusted, 10);
     assert_eq!(world.status().state, Trusted);
     world.wait(60);
