@@ -9,8 +9,8 @@ use super::{
     text::{ShapeId, Shapes},
 };
 
-/// With fewer lines than this, a workload has not shown enough of itself.
-pub const MIN_EVENTS: usize = 500;
+/// With fewer lines than this, a workload has not shown enough of itself for their order to be judged.
+pub const MIN_EVENTS: usize = stream::FEWEST_FOR_ORDER;
 
 /// Lines in a complete run.
 const RUN: usize = 400;
@@ -20,6 +20,8 @@ const MAX_RUNS: usize = 64;
 const MAX_SOURCES: usize = 64;
 /// The room for shapes.
 const BUDGET: usize = 384 << 10;
+/// Stands between short runs that are stored as one.
+const SEAM: ShapeId = ShapeId::MAX;
 
 /// The samples of one container of a workload, from all of its replicas.
 ///
@@ -48,10 +50,10 @@ impl Corpus {
                 self.offer(std::mem::take(&mut run));
             }
         }
-        if sample.is_cut() {
-            self.offer(run);
-        } else if !run.is_empty() {
-            self.open.push_back((source, run));
+        match sample.is_cut() {
+            _ if run.is_empty() => {}
+            true => self.offer(run),
+            false => self.open.push_back((source, run)),
         }
         if self.open.len() > MAX_SOURCES
             && let Some((_, idle)) = self.open.pop_front()
@@ -62,7 +64,8 @@ impl Corpus {
 
     /// Reservoir sampling (Vitter, 1985). Short runs are first joined, so that many short-lived pods fill it too.
     fn offer(&mut self, run: Vec<ShapeId>) {
-        if let Some(short) = self.runs.iter_mut().find(|kept| kept.len() + run.len() <= RUN) {
+        if let Some(short) = self.runs.iter_mut().find(|kept| kept.len() + run.len() < RUN) {
+            short.push(SEAM);
             return short.extend(run);
         }
         self.offered += 1;
@@ -79,10 +82,22 @@ impl Corpus {
     pub fn events(&self) -> usize {
         self.events
     }
+
+    pub(super) fn shapes(&self) -> Vec<(&str, u64)> {
+        self.shapes.counted()
+    }
+
+    /// Each run of consecutive lines that it has kept.
+    pub(super) fn runs(&self) -> Vec<Vec<ShapeId>> {
+        let kept = self.runs.iter().chain(self.open.iter().map(|(_, run)| run));
+        kept.flat_map(|joined| joined.split(|&shape| shape == SEAM)).map(<[_]>::to_vec).collect()
+    }
 }
 
 /// Learns a model of the stream that `corpus` was sampled from.
-pub fn learn(corpus: &Corpus, seed: u64) -> Result<Model, Error> {
-    let runs: Vec<_> = corpus.runs.iter().chain(corpus.open.iter().map(|(_, run)| run)).cloned().collect();
-    stream::learn(&corpus.shapes.counted(), &runs, seed)
+///
+/// After a rollout, `previous` is the old image's model. Training starts from its weights and its events are kept, so
+/// that a rare line which only it saw is still no alarm.
+pub fn learn(corpus: &Corpus, previous: Option<&Model>, seed: u64) -> Result<Model, Error> {
+    stream::learn(&corpus.shapes(), &corpus.runs(), previous, seed)
 }

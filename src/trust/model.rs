@@ -6,7 +6,7 @@ use base64::{Engine, prelude::BASE64_STANDARD};
 use serde::{Deserialize, Serialize};
 use sha2::{Digest, Sha256};
 
-use super::{Error, Sample, lstm::Network, session, stream, text::Vocabulary, verdict::THRESHOLD};
+use super::{Corpus, Error, Sample, lstm::Network, session, stream, text::Vocabulary, verdict::THRESHOLD};
 use crate::{domain::TrustScore, ml::onnx};
 
 /// Raise this when the stored form changes, and also when masking does: a vocabulary only fits the masker that made it.
@@ -26,6 +26,8 @@ pub struct Model {
 pub struct Profile {
     /// How many lines it was learned from.
     pub lines: u64,
+    /// How many batches its first training took.
+    pub batches: usize,
     pub vocabulary: Vocabulary,
     pub norms: Norms,
 }
@@ -45,6 +47,8 @@ pub struct Summary {
     pub templates: usize,
     /// The lines that it was learned from.
     pub events: usize,
+    /// The batches that its first training took.
+    pub batches: usize,
     /// Scores below this are the alarm.
     pub threshold: TrustScore,
 }
@@ -83,7 +87,8 @@ impl Model {
     /// What it has learned, in figures.
     pub fn summary(&self) -> Summary {
         let events = self.profile.lines.try_into().unwrap_or(usize::MAX);
-        Summary { templates: self.profile.vocabulary.len(), events, threshold: THRESHOLD.into() }
+        let (templates, batches) = (self.profile.vocabulary.len(), self.profile.batches);
+        Summary { templates, events, batches, threshold: THRESHOLD.into() }
     }
 
     /// Whether it was learned from named events rather than from text.
@@ -94,6 +99,13 @@ impl Model {
     /// This model, trained further so that what `windows` show is normal too.
     pub fn accept(&self, windows: &[Sample], seed: u64) -> Result<Self, Error> {
         stream::accept(self, windows, seed)
+    }
+
+    /// This model with what recurs in `drift`, or nothing if that would change nothing.
+    ///
+    /// `drift` holds what [`Monitor::take_drift`](super::Monitor::take_drift) gave over an hour or more.
+    pub fn follow(&self, drift: &Corpus, seed: u64) -> Result<Option<Self>, Error> {
+        stream::follow(self, &drift.shapes(), &drift.runs(), seed)
     }
 
     pub(super) fn stream_norms(&self) -> Result<&stream::Norms, Error> {

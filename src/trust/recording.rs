@@ -55,7 +55,7 @@ impl Recording {
 
     /// Learns a model of a stream, of which each sequence is a part.
     pub fn learn_stream(&self, seed: u64) -> Result<Model, Error> {
-        stream::learn(&self.shapes.counted(), &self.sequences, seed)
+        stream::learn(&self.shapes.counted(), &self.sequences, None, seed)
     }
 
     /// Learns a model of sessions, of which each sequence is one.

@@ -23,6 +23,13 @@ pub struct Sample {
 }
 
 impl Sample {
+    /// Consecutive lines with these `shapes`, which no other sample continues.
+    pub(super) fn window<'a>(shapes: impl Iterator<Item = &'a str>) -> Option<Self> {
+        let mut sampler = Sampler::default();
+        shapes.for_each(|shape| sampler.push_shape(shape));
+        Some(Self { cut: true, ..sampler.take()? })
+    }
+
     /// Adds the shapes to `table` and returns the run in its ids. Whatever no sampler would send is left out.
     pub(super) fn unpack<const N: usize>(&self, table: &mut Shapes<N>) -> Vec<ShapeId> {
         let valid = |shape: &str| {
@@ -60,7 +67,7 @@ impl Sampler {
         self.masker = masker;
     }
 
-    pub(super) fn push_shape(&mut self, shape: &str) {
+    fn push_shape(&mut self, shape: &str) {
         match self.shapes.add(shape, 1) {
             Some(id) if !self.cut && self.run.len() < MAX_RUN => self.run.push(id),
             _ => self.cut = true,

@@ -54,6 +54,8 @@ impl Evidence {
 #[derive(Clone, Copy, Debug, Default, Serialize, Deserialize)]
 pub struct Scale {
     usual: f32,
+    /// What normal behaviour seldom exceeds.
+    pub high: f32,
     alarm: f32,
 }
 
@@ -63,7 +65,7 @@ impl Scale {
         normal.sort_unstable_by(f32::total_cmp);
         let at =
             |share: f32| normal.get((share * normal.len() as f32) as usize).or(normal.last()).map_or(0.0, |it| *it);
-        Self { usual: at(0.5), alarm: alarm(at(quantile)) }
+        Self { usual: at(0.5), high: at(quantile), alarm: alarm(at(quantile)) }
     }
 
     /// How far `value` is on the way to the alarm.

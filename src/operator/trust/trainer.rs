@@ -57,7 +57,7 @@ impl Trainer {
 
     async fn train(&self, models: &Models, stream: &Stream, lesson: Lesson) -> anyhow::Result<()> {
         let model = match lesson {
-            Lesson::First(corpus) => self.run(move || trust::learn(&corpus, SEED)).await?,
+            Lesson::First(corpus) => self.run(move || trust::learn(&corpus, None, SEED)).await?,
             Lesson::Accepted(windows) => {
                 let bytes = models.fetch(stream).await?;
                 self.run(move || Model::from_bytes(&bytes)?.accept(&windows, SEED)).await?

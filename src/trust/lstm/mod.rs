@@ -26,6 +26,10 @@ const ROW: usize = 2 * WIDTH + 1;
 const MAX_CLASSES: usize = 128;
 /// Surprise begins at this many nats and is complete at twice as many: at probabilities of 8% and 0.7%.
 const UNSURPRISING: f32 = 2.5;
+/// The bias of a class that is never forecast.
+const NEVER: f32 = -30.0;
+/// The share of a weight that a rollout keeps. The rest is random, or weights would grow until they no longer learn.
+const KEPT: f32 = 0.8;
 
 /// What the network reads and predicts: an event, or the boundary of a session.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
@@ -97,6 +101,28 @@ impl Weights {
             self.0.extend((0..ROW).map(|at| random.random_range(-1.0..1.0) * if at < WIDTH { 1.0 } else { 0.1 }));
         }
         self
+    }
+
+    /// These weights for a vocabulary that has grown to `events`, with every forecast as it was.
+    pub fn padded(mut self, events: usize) -> Self {
+        for _ in self.classes()..classes_for(events) {
+            self.0.extend([0.0; ROW - 1].into_iter().chain([NEVER]));
+        }
+        self
+    }
+
+    /// Weights to start from for another vocabulary, given for each of its events which of ours it is, if any.
+    pub fn handed_on(&self, events: &[Option<EventId>], random: &mut impl Rng) -> Self {
+        let blend = |new: &mut [f32], old: &[f32]| {
+            new.iter_mut().zip(old).for_each(|(new, old)| *new += KEPT * (old - *new));
+        };
+        let mut weights = Self::new(events.len(), random);
+        let (layers, rows) = weights.0.split_at_mut(LAYERS * LAYER);
+        blend(layers, &self.0);
+        for (row, old) in rows.chunks_mut(ROW).skip(1).zip(events) {
+            old.inspect(|&old| blend(row, &self.rows()[Class::of(old).index() * ROW..]));
+        }
+        weights
     }
 
     fn classes(&self) -> usize {

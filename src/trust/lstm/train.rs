@@ -57,10 +57,11 @@ impl<'a> Trainer<'a> {
         Self { weights, tape, heads, pass: Pass::new(), adam }
     }
 
-    /// Trains until the loss on `held_out` stops falling, and returns the weights with which it was lowest.
-    pub fn fit(mut self, held_out: &Tape) -> Weights {
+    /// Trains until the loss on `held_out` stops falling, and returns the weights with which it was lowest and
+    /// how many batches it took.
+    pub fn fit(mut self, held_out: &Tape) -> (Weights, usize) {
         let (mut best, mut lowest, mut setbacks) = (self.weights.clone(), f32::INFINITY, 0);
-        for _ in 0..MAX_ROUNDS {
+        for round in 1..=MAX_ROUNDS {
             self.round(0.5f32.powi(setbacks));
             let loss = self.loss(held_out);
             setbacks += i32::from(loss > lowest - GAIN);
@@ -68,10 +69,10 @@ impl<'a> Trainer<'a> {
                 (best, lowest) = (self.weights.clone(), loss);
             }
             if setbacks == MAX_SETBACKS {
-                break;
+                return (best, round * ROUND);
             }
         }
-        best
+        (best, MAX_ROUNDS * ROUND)
     }
 
     /// Trains on a few batches, at a `share` of the full rate.

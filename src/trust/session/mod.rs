@@ -75,7 +75,8 @@ pub fn learn(shapes: &[(&str, u64)], sessions: &[Vec<ShapeId>], seed: u64) -> Re
     let [training, held_out] = [false, true].map(|it| part(it).map(|(_, events)| &events[..]).collect::<Vec<_>>());
     let mut random = ChaCha8Rng::seed_from_u64(seed);
     let weights = Weights::new(vocabulary.len(), &mut random);
-    let network = Network::new(&Trainer::new(weights, &tape(&training), &mut random).fit(&tape(&held_out)));
+    let (weights, batches) = Trainer::new(weights, &tape(&training), &mut random).fit(&tape(&held_out));
+    let network = Network::new(&weights);
     let surprises = order::surprises(&network, &held_out)?.into_iter().map(|it| it.total);
 
     let norms = model::Norms::Sessions(Norms {
@@ -88,7 +89,7 @@ pub fn learn(shapes: &[(&str, u64)], sessions: &[Vec<ShapeId>], seed: u64) -> Re
         }),
     });
     let lines = shapes.iter().map(|(_, lines)| lines).sum();
-    Ok(Model { network, profile: Profile { lines, vocabulary, norms } })
+    Ok(Model { network, profile: Profile { lines, batches, vocabulary, norms } })
 }
 
 /// Judges each of `sessions`.

@@ -10,7 +10,7 @@ use crate::trust::{
 };
 
 /// The charge of a wholly unexpected line. Charges are integers so that sliding sums stay exact.
-const FULL: u32 = 100;
+pub const FULL: u32 = 100;
 
 /// A line, as a vocabulary sees it.
 #[derive(Clone)]
@@ -57,6 +57,12 @@ pub struct Judged {
     pub fault: Option<(Fault, Class)>,
 }
 
+/// What `lines` were charged for one fault, in wholly unexpected lines.
+pub fn charged<'a>(lines: impl Iterator<Item = &'a Judged>, fault: Fault) -> f32 {
+    let charges = lines.filter(|line| line.fault.is_some_and(|(it, _)| it == fault)).map(|line| line.charge);
+    charges.sum::<u32>() as f32 / FULL as f32
+}
+
 /// The last two windows of a stream.
 #[derive(Default)]
 pub struct Ledger {
@@ -66,6 +72,8 @@ pub struct Ledger {
     /// The charges for each fault in the last window, and in the one before.
     recent: [u32; 3],
     earlier: [u32; 3],
+    /// The charge that is waived for each line.
+    slack: u32,
 }
 
 /// The charges that count at some line, in wholly unexpected lines.
@@ -80,7 +88,11 @@ impl Ledger {
     /// window be clean.
     pub fn level(&self) -> Level {
         let up_to = |last: Fault| {
-            let [recent, earlier] = [self.recent, self.earlier].map(|it| it[..=last as usize].iter().sum::<u32>());
+            let due = |charges: [u32; 3], lines: usize| {
+                charges[..=last as usize].iter().sum::<u32>().saturating_sub(self.slack.saturating_mul(lines as u32))
+            };
+            let recent = due(self.recent, self.lines.len().min(WINDOW));
+            let earlier = due(self.earlier, self.lines.len().saturating_sub(WINDOW));
             (recent + recent.min(earlier)) as f32 / FULL as f32
         };
         Level { all: up_to(Fault::OutOfOrder), without_order: up_to(Fault::TooOften) }
@@ -124,7 +136,7 @@ pub struct Judge {
 
 impl Judge {
     pub fn new(network: &Network, norms: &Norms) -> Self {
-        let ledger = Ledger { counts: vec![0; norms.allowances.len()], ..Ledger::default() };
+        let ledger = Ledger { counts: vec![0; norms.allowances.len()], slack: norms.slack, ..Ledger::default() };
         Self { state: State::new(1), forecast: vec![0.0; network.classes()], ledger }
     }
 
@@ -137,8 +149,7 @@ impl Judge {
         lines: &[Seen],
         mut after_each: impl FnMut(&mut Ledger),
     ) -> Result<(), Error> {
-        let known: Vec<Class> = lines.iter().filter_map(Seen::event).map(Class::of).collect();
-        let forecasts = network.predict(&known, &mut self.state)?;
+        let forecasts = network.predict(&norms.read(lines.iter().filter_map(Seen::event)), &mut self.state)?;
         let mut later = forecasts.chunks(network.classes());
         let mut forecast = &self.forecast[..];
         for seen in lines {
@@ -146,7 +157,7 @@ impl Judge {
             let fault = (charge > 0).then(|| (fault, Class::likeliest(forecast)));
             self.ledger.push(Judged { seen: seen.clone(), charge, fault });
             after_each(&mut self.ledger);
-            forecast = seen.event().and_then(|_| later.next()).unwrap_or(forecast);
+            forecast = seen.event().filter(|&event| norms.reads(event)).and_then(|_| later.next()).unwrap_or(forecast);
         }
         self.forecast = forecast.to_vec();
         Ok(())
@@ -166,6 +177,6 @@ fn charge(seen: &Seen, forecast: &[f32], norms: &Norms, ledger: &Ledger) -> (Fau
         return (Fault::TooOften, FULL);
     }
     let class = Class::of(event);
-    let surprise = if norms.order.has_place(class) { class.surprise(forecast) } else { 0.0 };
+    let surprise = if norms.order.has_place(class) && norms.reads(event) { class.surprise(forecast) } else { 0.0 };
     (Fault::OutOfOrder, (surprise * FULL as f32) as u32)
 }

@@ -4,17 +4,23 @@ use rand::{SeedableRng, rngs::ChaCha8Rng};
 
 use super::{
     Norms, Order, WINDOW,
-    judge::{Judge, Level, Seen},
+    heritage::Heritage,
+    judge::{FULL, Judge, Level, Seen},
 };
 use crate::trust::{
     Error, Model,
-    lstm::{Class, Network, Trainer, Weights},
+    lstm::{Network, Trainer, Weights},
     model::{self, Profile},
     text::{EventId, ShapeId, Vocabulary, token},
     verdict::Scale,
 };
 
-const MIN_LINES: usize = 50;
+/// The fewest lines from which a model can be learned.
+pub const FEWEST_EVENTS: usize = 50;
+/// The network learns fewer lines than this by heart, so their order says nothing about later ones.
+pub const FEWEST_FOR_ORDER: usize = 5 * WINDOW;
+/// With fewer lines than this, the held-out fifth does not fill a ledger, and so understates the normal level.
+const FEWEST_WITHOUT_SLACK: u64 = 10 * WINDOW as u64;
 /// The most lines in a piece, and in one run of the network.
 pub const STRETCH: usize = 10 * WINDOW;
 /// The stream is cut into about this many pieces, of which every fifth is held out.
@@ -25,17 +31,35 @@ const MAX_CHECKED: usize = 20_000;
 const MARGIN: f32 = 12.0;
 /// A stream that is strange from end to end must raise the alarm, however noisy its normal behaviour.
 const MAX_ALARM: f32 = 1.5 * WINDOW as f32;
-/// An event with fewer lines than this is not routine.
-const ROUTINE: u64 = 10;
+/// An event is routine if it has this many lines, or one in this many.
+const ROUTINE: (u64, u64) = (10, 50);
 
 /// Learns from `runs` of consecutive lines. `shapes` may count more lines than the runs hold.
-pub fn learn(shapes: &[(&str, u64)], runs: &[Vec<ShapeId>], seed: u64) -> Result<Model, Error> {
-    let vocabulary = Vocabulary::learn(shapes);
+pub fn learn(
+    shapes: &[(&str, u64)],
+    runs: &[Vec<ShapeId>],
+    previous: Option<&Model>,
+    seed: u64,
+) -> Result<Model, Error> {
+    let heritage = previous.map(Heritage::of).transpose()?;
+    let own = Vocabulary::learn(shapes);
+    let first_inherited = own.len();
+    let vocabulary = heritage.into_iter().fold(own, |own, old| old.events(own));
+    let mut norms = Norms { inherited: first_inherited as EventId..vocabulary.len() as EventId, ..Norms::default() };
+    let is_new = |shape| !heritage.is_some_and(|old| old.knows(shape));
+
     let seen: Vec<Seen> = shapes.iter().map(|(shape, _)| Seen::new(shape, &vocabulary)).collect();
     let mut totals = vec![0u64; vocabulary.len()];
     for (event, (_, lines)) in seen.iter().zip(shapes).filter_map(|(seen, shape)| Some((seen.event()?, shape))) {
         totals[usize::from(event)] = lines.saturating_add(totals[usize::from(event)]);
     }
+    let lines = totals.iter().fold(0, |sum, total| total.saturating_add(sum));
+    let allowances = |events: &[EventId]| {
+        let mut allowances = allowances(events, &totals, lines, &vocabulary);
+        allowances[first_inherited..].fill(0);
+        heritage.inspect(|old| old.allow(&vocabulary, &mut allowances));
+        allowances
+    };
 
     let all = runs.concat();
     let known = |lines: &[ShapeId]| lines.iter().filter_map(|&it| seen[it as usize].event()).collect::<Vec<_>>();
@@ -43,41 +67,50 @@ pub fn learn(shapes: &[(&str, u64)], runs: &[Vec<ShapeId>], seed: u64) -> Result
     for (index, piece) in all.chunks((all.len() / PIECES).clamp(1, STRETCH)).enumerate() {
         if index % 5 == 4 { &mut held_out } else { &mut training }.extend(piece);
     }
-    let (events, checked) = (known(&training), known(&held_out));
-    if all.len() < MIN_LINES || events.is_empty() || checked.is_empty() {
-        return Err(Error::TooLittle { found: all.len(), needed: MIN_LINES, unit: "lines" });
+    let events = known(&training);
+    let [tape, checked] = [&events, &known(&held_out)].map(|events| norms.read(events.iter().copied()));
+    if all.len() < FEWEST_EVENTS || tape.is_empty() || checked.is_empty() {
+        return Err(Error::TooLittle { found: all.len(), needed: FEWEST_EVENTS, unit: "lines" });
     }
 
     let mut random = ChaCha8Rng::seed_from_u64(seed);
-    let (tape, weights) = (classes(&events), Weights::new(vocabulary.len(), &mut random));
-    let network = Network::new(&Trainer::new(weights, &tape, &mut random).fit(&classes(&checked)));
+    let weights = match heritage {
+        Some(old) => old.weights(&vocabulary, &mut random),
+        None => Weights::new(vocabulary.len(), &mut random),
+    };
+    let (weights, batches) = Trainer::new(weights, &tape, &mut random).fit(&checked);
+    let network = Network::new(&weights);
+    if all.len() >= FEWEST_FOR_ORDER {
+        norms.order = Order::learn(&network, &tape)?;
+    }
+    // A program that overlapped work before a rollout still can, even if it was not busy enough since.
+    norms.order.overlaps |= heritage.is_some_and(|old| old.norms.order.overlaps);
+    norms.slack = slack((0..).zip(&totals).filter(|&(it, &n)| n == 1 && is_new(vocabulary.shape(it))).count(), lines);
 
     // Held-out lines are judged as later ones will be: by what was learned without them.
-    let peaks_in_training = peaks(&events, vocabulary.len());
-    let mut norms = Norms {
-        allowances: allowances(&peaks_in_training, &totals, &vocabulary),
-        order: Order::learn(&network, &tape)?,
-        all: Scale::default(),
-        without_order: Scale::default(),
-    };
-    let as_if_new = |shape: ShapeId| match seen[shape as usize] {
-        Seen::Known(event) if peaks_in_training[usize::from(event)] == 0 => {
-            Seen::Unseen(shapes[shape as usize].0.into())
+    norms.allowances = allowances(&events);
+    let in_training = peaks(&events, vocabulary.len());
+    let as_if_new = |shape: ShapeId| match (&seen[shape as usize], shapes[shape as usize].0) {
+        (&Seen::Known(event), shape) if in_training[usize::from(event)] == 0 && is_new(shape) => {
+            Seen::Unseen(shape.into())
         }
-        ref seen => seen.clone(),
+        (seen, _) => seen.clone(),
     };
     let levels = levels(&network, &norms, &thinned(&held_out).map(as_if_new).collect::<Vec<_>>())?;
     let alarm = |level: f32| (1.5 * level + MARGIN).min(MAX_ALARM.max(level + 1.0));
     norms.all = Scale::calibrate(levels.iter().map(|level| level.all).collect(), 0.99, alarm);
     norms.without_order = Scale::calibrate(levels.iter().map(|level| level.without_order).collect(), 0.99, alarm);
-    norms.allowances = allowances(&peaks(&known(&all), vocabulary.len()), &totals, &vocabulary);
-
-    let lines = totals.iter().fold(0, |sum, total| total.saturating_add(sum));
-    Ok(Model { network, profile: Profile { lines, vocabulary, norms: model::Norms::Stream(norms) } })
+    norms.allowances = allowances(&known(&all));
+    Ok(Model { network, profile: Profile { lines, batches, vocabulary, norms: model::Norms::Stream(norms) } })
 }
 
-pub fn classes(events: &[EventId]) -> Vec<Class> {
-    events.iter().copied().map(Class::of).collect()
+/// The charge to waive for each line, if `singles` of `lines` were the only ones of their kind.
+///
+/// Their share is the Good-Turing estimate of the chance that the next line is unseen. It is taken two standard
+/// deviations higher and, like the alarm, by half again; but a wholly foreign stream must still be an alarm.
+fn slack(singles: usize, lines: u64) -> u32 {
+    let unseen = (singles as f32 + 2.0 * (singles as f32 + 1.0).sqrt()) / lines as f32;
+    if lines < FEWEST_WITHOUT_SLACK { ((1.5 * unseen).min(0.5) * FULL as f32) as u32 } else { 0 }
 }
 
 /// Evenly spaced stretches of `lines`, about `MAX_CHECKED` in all.
@@ -112,12 +145,18 @@ pub fn allowance(peak: u8) -> u8 {
 }
 
 /// More of a routine event, or of any request that succeeds, is a change of load: at night, probes are all there is.
-fn allowances(peaks: &[u8], totals: &[u64], vocabulary: &Vocabulary) -> Vec<u8> {
-    let allowance = |event: usize| {
-        let shape = vocabulary.shape(event as EventId);
+fn allowances(events: &[EventId], totals: &[u64], lines: u64, vocabulary: &Vocabulary) -> Vec<u8> {
+    let routine = ROUTINE.0.min(lines / ROUTINE.1);
+    let allowance = |((event, peak), total): ((EventId, u8), &u64)| {
+        let shape = vocabulary.shape(event);
         // A template without lines of its own stands behind frequent shapes.
-        let rare = (1..ROUTINE).contains(&totals[event]) && !token::reports_request(shape);
-        if token::reports_trouble(shape) || rare && shape != token::FRAME { allowance(peaks[event]) } else { u8::MAX }
+        let rare = (1..routine).contains(total) && !token::reports_request(shape);
+        let in_a_whole_window = (usize::from(peak) * WINDOW / events.len().min(WINDOW)) as u8;
+        if token::reports_trouble(shape) || rare && shape != token::FRAME {
+            allowance(in_a_whole_window)
+        } else {
+            u8::MAX
+        }
     };
-    (0..peaks.len()).map(allowance).collect()
+    (0..).zip(peaks(events, vocabulary.len())).zip(totals).map(allowance).collect()
 }

@@ -3,14 +3,15 @@
 use std::sync::Arc;
 
 use super::{
-    WINDOW,
+    Norms, WINDOW,
+    drift::Drift,
     evidence::evidence,
     judge::{Judge, Judged, Ledger, Seen},
 };
 use crate::{
     domain::TrustState,
     trust::{
-        Assessment, Error, Line, Model, Sampler,
+        Assessment, Error, Line, Model, Sample,
         text::{Masker, Vocabulary},
         verdict::Deviation,
     },
@@ -22,11 +23,13 @@ const BATCH: usize = 500;
 const SETTLED: usize = 10;
 /// Or after this many calls of `assess`, about half a minute, for a service that then falls silent.
 const PATIENCE: usize = 30;
+/// A run that ends within this many calls, and never settled, was no service that fell silent.
+const SHORT_RUN: usize = 20 * PATIENCE;
 
 /// Scores the lines of one running container, or of one file.
 ///
 /// What a program prints as it starts is seldom among what was learned. So charges at the start of a stream are held
-/// back, and dropped once it settles down. They stand if it does not within a window.
+/// back, and dropped once it settles down. They stand if it does not within a window, or before it ends.
 pub struct Monitor {
     model: Arc<Model>,
     masker: Masker,
@@ -36,6 +39,9 @@ pub struct Monitor {
     state: TrustState,
     /// The worst moment since the last assessment.
     worst: Option<Moment>,
+    /// No line has come since `finish`.
+    finished: bool,
+    drift: Drift,
     /// Why a batch that `push` started has failed.
     failure: Option<Error>,
 }
@@ -45,9 +51,12 @@ struct StartUp {
     lines: usize,
     known_in_a_row: usize,
     calls: usize,
+    /// The stream as it was when patience ran out, and its charges were dropped.
+    excused: Option<Moment>,
 }
 
 /// The stream as of one line.
+#[derive(Clone)]
 struct Moment {
     state: TrustState,
     deviation: Deviation,
@@ -60,8 +69,18 @@ impl Monitor {
     pub fn new(model: Arc<Model>) -> Result<Self, Error> {
         let judge = Judge::new(&model.network, model.stream_norms()?);
         model.network.load()?;
-        let (masker, waiting, start_up) = (Masker::default(), Vec::new(), Some(StartUp::default()));
-        Ok(Self { model, masker, waiting, judge, start_up, state: TrustState::Trusted, worst: None, failure: None })
+        Ok(Self {
+            model,
+            masker: Masker::default(),
+            waiting: Vec::new(),
+            judge,
+            start_up: Some(StartUp::default()),
+            state: TrustState::Trusted,
+            worst: None,
+            finished: false,
+            drift: Drift::new(),
+            failure: None,
+        })
     }
 
     /// Takes in one raw line.
@@ -81,38 +100,70 @@ impl Monitor {
 
     /// The worst window since the last call, or nothing if no line has come. Call it about once a second.
     pub fn assess(&mut self) -> Result<Option<Assessment>, Error> {
-        self.failure.take().map_or_else(|| self.judge_waiting(), Err)?;
+        self.catch_up()?;
         if let Some(start_up) = self.start_up.as_mut().filter(|it| it.lines > 0) {
             start_up.calls += 1;
             if start_up.calls == PATIENCE {
-                self.start_up = None;
+                start_up.excused = Some(Moment::latest(&self.judge.ledger, self.model.stream_norms()?, self.state));
                 self.judge.ledger.forgive();
             }
         }
+        self.start_up.take_if(|start_up| start_up.calls == SHORT_RUN);
         Ok(self.worst.take().map(|worst| worst.assessment(&self.model.profile.vocabulary)))
     }
 
     /// Like [`assess`](Self::assess), but of the window that ends with the latest line, so that the windows of a file
     /// can be told apart. A start-up that has not settled by then is held against the stream.
     pub fn assess_latest(&mut self) -> Result<Option<Assessment>, Error> {
-        self.failure.take().map_or_else(|| self.judge_waiting(), Err)?;
-        let (state, deviation) = self.model.stream_norms()?.rate(self.judge.ledger.level(), self.state);
-        let latest = || Moment::new(state, deviation, &self.judge.ledger);
-        Ok(self.worst.take().map(|_| latest().assessment(&self.model.profile.vocabulary)))
+        self.catch_up()?;
+        let latest = Moment::latest(&self.judge.ledger, self.model.stream_norms()?, self.state);
+        Ok(self.worst.take().map(|_| latest.assessment(&self.model.profile.vocabulary)))
+    }
+
+    /// Like [`assess`](Self::assess), for a stream that has ended: a start-up that never settled is held against it.
+    ///
+    /// Called again, it gives nothing unless more lines have come.
+    pub fn finish(&mut self) -> Result<Option<Assessment>, Error> {
+        self.catch_up()?;
+        let (ledger, norms) = (&self.judge.ledger, self.model.stream_norms()?);
+        let mut moments = Vec::from_iter(self.worst.take());
+        if !std::mem::replace(&mut self.finished, true) {
+            self.drift.end(ledger, norms);
+            if let Some(start_up) = &self.start_up {
+                let unsettled = [Moment::latest(ledger, norms, self.state)].into_iter().chain(start_up.excused.clone());
+                moments.extend(unsettled.filter(|moment| moment.state != TrustState::Trusted));
+            }
+        }
+        let worst = moments.into_iter().reduce(|a, b| if a.is_milder_than(b.state, b.deviation) { b } else { a });
+        Ok(worst.map(|worst| worst.assessment(&self.model.profile.vocabulary)))
+    }
+
+    /// A window that showed something unexpected, for [`Model::follow`]; nothing while the log is as it was learned.
+    ///
+    /// The stream was Trusted from two windows before it until two windows after it, or until it finished.
+    pub fn take_drift(&mut self) -> Option<Sample> {
+        Sample::window(self.drift.take()?.iter().map(|seen| seen.shape(&self.model.profile.vocabulary)))
+    }
+
+    fn catch_up(&mut self) -> Result<(), Error> {
+        self.failure.take().map_or_else(|| self.judge_waiting(), Err)
     }
 
     fn judge_waiting(&mut self) -> Result<(), Error> {
         let norms = self.model.stream_norms()?;
+        self.finished &= self.waiting.is_empty();
         let judged = self.judge.judge((&self.model.network, norms), &self.waiting, |ledger| {
             self.start_up.take_if(|start_up| start_up.is_over(ledger));
-            let deviation;
-            (self.state, deviation) = match self.start_up {
-                Some(_) => (TrustState::Trusted, Deviation(0.0)),
-                None => norms.rate(ledger.level(), self.state),
-            };
-            if self.worst.as_ref().is_none_or(|worst| (self.state, deviation) > (worst.state, worst.deviation)) {
-                self.worst = Some(Moment::new(self.state, deviation, ledger));
+            let (state, deviation) = norms.rate(ledger.level(), self.state);
+            // Lines that only start-up excuses are not to be learned from.
+            self.drift.note(state, ledger, norms);
+            let is_held_back = self.start_up.as_ref().is_some_and(|start_up| start_up.excused.is_none());
+            let (state, deviation) =
+                if is_held_back { (TrustState::Trusted, Deviation(0.0)) } else { (state, deviation) };
+            if self.worst.as_ref().is_none_or(|worst| worst.is_milder_than(state, deviation)) {
+                self.worst = Some(Moment::new(state, deviation, ledger));
             }
+            self.state = state;
         });
         self.waiting.clear();
         judged
@@ -120,11 +171,11 @@ impl Monitor {
 }
 
 impl StartUp {
-    /// Counts the ledger's last line, and drops the charges if the stream has settled with it.
+    /// Counts the ledger's last line, and drops the charges held back if the stream has settled with it.
     fn is_over(&mut self, ledger: &mut Ledger) -> bool {
         let known = ledger.lines().back().is_some_and(|line| line.seen.event().is_some());
         (self.lines, self.known_in_a_row) = (self.lines + 1, if known { self.known_in_a_row + 1 } else { 0 });
-        if self.known_in_a_row == SETTLED {
+        if self.known_in_a_row == SETTLED && self.excused.is_none() {
             ledger.forgive();
         }
         self.known_in_a_row == SETTLED || self.lines == WINDOW
@@ -137,15 +188,19 @@ impl Moment {
         Self { state, deviation, lines }
     }
 
+    /// A stream that was in state `before`, with all of the ledger's charges standing.
+    fn latest(ledger: &Ledger, norms: &Norms, before: TrustState) -> Self {
+        let (state, deviation) = norms.rate(ledger.level(), before);
+        Self::new(state, deviation, ledger)
+    }
+
+    fn is_milder_than(&self, state: TrustState, deviation: Deviation) -> bool {
+        (self.state, self.deviation) < (state, deviation)
+    }
+
     fn assessment(self, vocabulary: &Vocabulary) -> Assessment {
         let Self { state, deviation, lines } = self;
-        let mut window = Sampler::default();
-        lines.iter().for_each(|line| window.push_shape(line.seen.shape(vocabulary)));
-        Assessment {
-            score: deviation.score(state),
-            state,
-            evidence: evidence(&lines, vocabulary),
-            window: window.take(),
-        }
+        let window = Sample::window(lines.iter().map(|line| line.seen.shape(vocabulary)));
+        Assessment { score: deviation.score(state), state, evidence: evidence(&lines, vocabulary), window }
     }
 }

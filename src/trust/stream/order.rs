@@ -13,8 +13,8 @@ const PLACED: f32 = 0.4;
 /// Work overlaps if, when the median such class comes, the others together have this probability.
 const CONTESTED: f32 = 0.04;
 
-/// What the LSTM has made of a stream.
-#[derive(Clone, Serialize, Deserialize)]
+/// What the LSTM has made of a stream. By default, nothing.
+#[derive(Clone, Default, Serialize, Deserialize)]
 pub struct Order {
     /// For each class, whether the LSTM sees it coming. Others, such as probes, may come at any time.
     placed: Vec<bool>,
@@ -46,6 +46,12 @@ impl Order {
     pub fn and(&self, other: &Self) -> Self {
         let placed = self.placed.iter().zip(&other.placed).map(|(a, b)| a & b).collect();
         Self { placed, overlaps: self.overlaps || other.overlaps }
+    }
+
+    /// Whether nearly as much can be held against a stream by this as by `other`.
+    pub fn is_about_as_firm_as(&self, other: &Self) -> bool {
+        let places = |order: &Self| order.placed.iter().filter(|&&placed| placed).count();
+        self.overlaps == other.overlaps && 4 * places(self) >= 3 * places(other)
     }
 
     pub fn has_place(&self, class: Class) -> bool {

@@ -36,18 +36,28 @@ impl Vocabulary {
         Self::default().adding(shapes, LIMIT)
     }
 
-    /// This vocabulary, with its ids unchanged, and events for those of `shapes` that it does not know.
-    pub fn extended(&self, shapes: &[(&str, u64)]) -> Self {
+    /// This vocabulary, with its ids unchanged, and at most `room` events for those of `shapes` that it does not know.
+    pub fn extended(&self, shapes: &[(&str, u64)], room: usize) -> Self {
         let unknown: Vec<_> = shapes.iter().copied().filter(|(shape, _)| self.find(shape).is_none()).collect();
-        self.clone().adding(&unknown, (2 * LIMIT.0, 2 * LIMIT.1))
+        self.clone().adding(&unknown, (self.len().saturating_add(room).min(2 * LIMIT.0), 2 * LIMIT.1))
     }
 
-    fn adding(mut self, shapes: &[(&str, u64)], (max_events, max_bytes): (usize, usize)) -> Self {
+    /// This vocabulary, followed by those of another's `events` that it does not know, as far as they fit.
+    pub fn keeping<'a>(self, events: impl Iterator<Item = &'a str>) -> Self {
+        let unknown: Vec<_> = events.filter(|shape| self.find(shape).is_none()).collect();
+        self.appending(unknown, LIMIT)
+    }
+
+    fn adding(self, shapes: &[(&str, u64)], limit: (usize, usize)) -> Self {
         let templates = mine(shapes.iter().map(|(shape, _)| *shape));
         let mut events: Vec<_> = templates.iter().flat_map(|template| events_of(template, shapes)).collect();
         events.sort_by_key(|&(_, lines)| Reverse(lines));
+        self.appending(events.into_iter().map(|(shape, _)| shape).collect(), limit)
+    }
+
+    fn appending(mut self, events: Vec<&str>, (max_events, max_bytes): (usize, usize)) -> Self {
         let mut bytes: usize = self.events.iter().map(String::len).sum();
-        for (shape, _) in events {
+        for shape in events {
             bytes += shape.len();
             if self.len() < max_events && bytes <= max_bytes && !self.ids.contains_key(shape) {
                 self.push(shape.into());

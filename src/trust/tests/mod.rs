@@ -1,5 +1,7 @@
 //! The method from end to end, on synthetic logs: sampled, learned, stored, loaded and monitored.
 
+mod life_cycle;
+
 use std::sync::{Arc, LazyLock};
 
 use rand::{RngExt, SeedableRng, rngs::ChaCha8Rng, seq::SliceRandom};
@@ -78,9 +80,17 @@ fn sample(lines: &[String]) -> Sample {
 }
 
 fn learned(lines: &[String]) -> Arc<Model> {
+    relearned(lines, None)
+}
+
+fn relearned(lines: &[String], previous: Option<&Model>) -> Arc<Model> {
     let mut corpus = Corpus::default();
     lines.chunks(60).for_each(|lines| corpus.add("pod", sample(lines)));
-    Arc::new(Model::from_bytes(&learn(&corpus, 1).unwrap().to_bytes()).unwrap())
+    stored(&learn(&corpus, previous, 1).unwrap())
+}
+
+fn stored(model: &Model) -> Arc<Model> {
+    Arc::new(Model::from_bytes(&model.to_bytes()).unwrap())
 }
 
 static WEB: LazyLock<Arc<Model>> = LazyLock::new(|| learned(&Web::new(0).lines(600, Web::normal)));
@@ -203,7 +213,7 @@ fn the_score_does_not_depend_on_how_often_it_is_asked_for() {
 /// `model` after accepting the last alarm that `lines` raise.
 fn accepting(model: &Arc<Model>, lines: &[&[String]]) -> Arc<Model> {
     let window = watch(model, lines).pop().unwrap().window.unwrap();
-    Arc::new(Model::from_bytes(&model.accept(&[window], 1).unwrap().to_bytes()).unwrap())
+    stored(&model.accept(&[window], 1).unwrap())
 }
 
 #[test]
@@ -259,7 +269,7 @@ fn replicas_are_separate_sequences() {
         ["a", "b"].iter().for_each(|pod| corpus.add(pod, sample(line)));
     }
     assert_eq!(corpus.events(), 720);
-    assert_eq!(worst(&watch(&Arc::new(learn(&corpus, 1).unwrap()), &[&lines])), Trusted);
+    assert_eq!(worst(&watch(&Arc::new(learn(&corpus, None, 1).unwrap()), &[&lines])), Trusted);
 }
 
 #[test]
@@ -268,7 +278,7 @@ fn forged_samples_are_ignored() {
     let forged = serde_json::json!({"shapes": shapes, "run": [0, 1, 2, 3, 4_000_000], "cut": false});
     let mut corpus = Corpus::default();
     corpus.add("pod", serde_json::from_value(forged).unwrap());
-    assert!(corpus.events() == 0 && matches!(learn(&corpus, 1), Err(Error::TooLittle { .. })));
+    assert!(corpus.events() == 0 && matches!(learn(&corpus, None, 1), Err(Error::TooLittle { .. })));
 }
 
 #[test]
