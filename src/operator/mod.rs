@@ -122,7 +122,7 @@ pub async fn run(process: Process, options: Options) -> anyhow::Result<()> {
 
     // Its own client, on which a call that hangs fails: the shared one must wait on watches.
     let mut config = kube::Config::infer().await?;
-    config.read_timeout = Some(Duration::from_secs(LEASE_GRACE / 2));
+    config.read_timeout = Some(LEASE.times(2).duration());
     let client = config.try_into()?;
     let lease =
         LeaseManagerBuilder::new(client, names::OPERATOR).with_namespace(&namespace).with_identity(options.pod_name);

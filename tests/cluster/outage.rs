@@ -48,6 +48,10 @@ fn history_passes_between_replicas_and_outlives_them_all() {
     let second = cluster.operator(2, 1);
     learn_habit(&cluster, "alice");
     let (secret, _) = sweep(&cluster, "alice");
+    // A short burst is forgotten within minutes, and this test must not race that.
+    for number in 0..20 {
+        cluster.send(&format!("create {}", by("alice")), &pod(mounting(&format!("more-{number}")))).unwrap_err();
+    }
     let ask = |secret: &str| cluster.send(&format!("create --dry-run=server {}", by("alice")), &pod(mounting(secret)));
     let remembered = || {
         ask(&secret).is_err_and(|why| why.contains("classifier"))
