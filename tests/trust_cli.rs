@@ -174,6 +174,20 @@ fn a_very_rare_error_in_training_is_not_learned_as_normal() {
 }
 
 #[test]
+fn a_windows_log_that_is_cut_short_is_refused() {
+    let header = |chunks: u8| {
+        let mut header = [&b"ElfFile\0"[..], &[0; 4088]].concat();
+        // Its own length, the format's version, the room for it, and the number of chunks.
+        header[32..44].copy_from_slice(&[128, 0, 0, 0, 1, 0, 3, 0, 0, 16, chunks, 0]);
+        header
+    };
+    let (folder, unused) = (Folder::new(), vec![0; 64 << 10]);
+    folder.write("whole", [header(1), unused.clone()].concat()).text("templates whole");
+    folder.write("between", [header(2), unused.clone()].concat()).refuses("templates between", "cut short after 69632");
+    folder.write("within", [header(1), unused, b"ElfChnk\0".into()].concat()).refuses("templates within", "cut short");
+}
+
+#[test]
 fn bad_input_gets_one_line_and_loses_nothing() {
     let folder = Folder::new();
     folder.write("log", orders(2)).write("m", "precious").write("commas", "a,b c\nd,e,f\n");
