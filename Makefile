@@ -3,7 +3,7 @@
 IMAGE ?= localhost/wardkeep:$(shell sed -n 's/^version = "\(.*\)"/\1/p' Cargo.toml)
 CONTAINER_ENGINE ?= docker
 
-.PHONY: help demo test story lint generate models image
+.PHONY: help demo test story lint bench generate models image
 .NOTPARALLEL:
 
 help:
@@ -29,6 +29,13 @@ lint: ## Check formatting, lints, the chart, generated files and the direction o
 	scripts/check-chart
 	cargo clippy --locked --all-targets -- -D warnings
 	scripts/generate --check
+
+bench: ## Measure speed beside Drain3 and PyTorch, on the logs in the folder DATA
+	@test -d "$(DATA)" || { echo "error: give DATA=folder, as docs/speed.md describes" >&2; exit 1; }
+	@WARDKEEP_BIN=$$(scripts/build --release) && export WARDKEEP_BIN && peers=$$(scripts/tools --peers) && \
+	scripts/with-tools "$$peers/bin/python" -B benches/mining.py "$$WARDKEEP_BIN" "$(DATA)" && \
+	scripts/with-tools "$$peers/bin/python" -B benches/training.py "$$WARDKEEP_BIN" "$(DATA)" && \
+	benches/agent "$(DATA)"
 
 generate: ## Rewrite the CRDs and manifests/install.yaml
 	scripts/generate
