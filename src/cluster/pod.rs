@@ -2,14 +2,14 @@
 
 use jiff::{SignedDuration, Timestamp};
 use k8s_openapi::{
-    api::core::v1::{ContainerStatus, Pod},
+    api::core::v1::{ContainerStatus, Pod, PodSpec},
     apimachinery::pkg::apis::meta::v1::{ObjectMeta, OwnerReference},
 };
 use kube::ResourceExt;
 
 use super::{Annotations, quantity};
 use crate::{
-    domain::{Agent, DataObject, Workload},
+    domain::{DataObject, Workload},
     formats,
     placement::Resources,
 };
@@ -23,7 +23,7 @@ pub enum Phase {
     /// Its scheduler has not yet said anything about it.
     #[default]
     Queued,
-    /// Gated, unschedulable or starting.
+    /// Gated, unschedulable, waiting for claims, or starting.
     Pending,
     /// Its containers have started.
     Running,
@@ -49,12 +49,16 @@ pub struct PodView {
     pub uid: String,
     /// What it is a replica of.
     pub workload: Workload,
+    /// Whether it only mirrors a static pod. A kubelet runs no pod that claims so falsely.
+    pub is_mirror: bool,
     /// When it was created.
     pub created: Timestamp,
     /// When its node took it up.
     pub started: Option<Timestamp>,
     /// When it was told to stop.
     pub stopping: Option<Timestamp>,
+    /// When the last of its containers ended.
+    pub ended: Option<Timestamp>,
     /// Where it is in its life.
     pub phase: Phase,
     /// The scheduler that it names.
@@ -83,13 +87,14 @@ impl PodView {
 
     /// Whether it belongs to its node, so that no scheduler chooses where it runs.
     pub fn is_per_node(&self) -> bool {
-        matches!(self.workload.kind.as_str(), "DaemonSet" | "Node")
+        self.is_mirror || self.workload.kind == "DaemonSet"
     }
 }
 
 impl From<Pod> for PodView {
     fn from(pod: Pod) -> Self {
         let (name, namespace) = (pod.name_any(), pod.namespace().unwrap_or_default());
+        let is_mirror = pod.annotations().contains_key("kubernetes.io/config.mirror");
         let (spec, status) = (pod.spec.unwrap_or_default(), pod.status.unwrap_or_default());
         let created = pod.metadata.creation_timestamp.as_ref().map(|time| time.0).unwrap_or_default();
         let considered = spec.node_name.is_some() || status.conditions.iter().flatten().next().is_some();
@@ -101,17 +106,17 @@ impl From<Pod> for PodView {
             phase: match status.phase.as_deref() {
                 Some("Running") => Phase::Running,
                 Some("Succeeded" | "Failed") => Phase::Finished,
-                _ if considered || pod.metadata.deletion_timestamp.is_some() => Phase::Pending,
+                _ if considered || waits_for_claims(&spec) || pod.metadata.deletion_timestamp.is_some() => {
+                    Phase::Pending
+                }
                 _ => Phase::Queued,
             },
-            service_account: Agent::service_account_name(
-                &namespace,
-                spec.service_account_name.as_deref().unwrap_or("default"),
-            ),
+            service_account: formats::pod::service_account(&namespace, &spec),
             objects: formats::pod::references(&namespace, &spec),
             containers: containers.map(|it| Container { name: it.name.clone(), image: it.image_id.clone() }).collect(),
             requests: quantity::requested(&spec),
             annotations: Annotations::on(&pod.metadata),
+            ended: status.container_statuses.iter().flatten().filter_map(ended).max(),
             stopping: stopping(&pod.metadata),
             started: status.start_time.map(|time| time.0),
             scheduler: spec.scheduler_name.unwrap_or_default(),
@@ -119,14 +124,25 @@ impl From<Pod> for PodView {
             ip: status.pod_ip,
             uid: pod.metadata.uid.unwrap_or_default(),
             name,
+            is_mirror,
             created,
         }
     }
 }
 
+/// A healthy scheduler says nothing of such a pod while its devices or volumes are being found.
+fn waits_for_claims(spec: &PodSpec) -> bool {
+    let mut volumes = spec.volumes.iter().flatten();
+    spec.resource_claims.is_some() || volumes.any(|it| it.persistent_volume_claim.is_some() || it.ephemeral.is_some())
+}
+
 fn stopping(metadata: &ObjectMeta) -> Option<Timestamp> {
     let grace = SignedDuration::from_secs(metadata.deletion_grace_period_seconds.unwrap_or(0));
     metadata.deletion_timestamp.as_ref()?.0.checked_sub(grace).ok()
+}
+
+fn ended(container: &ContainerStatus) -> Option<Timestamp> {
+    Some(container.state.as_ref()?.terminated.as_ref()?.finished_at.as_ref()?.0)
 }
 
 fn is_running(container: &ContainerStatus) -> bool {

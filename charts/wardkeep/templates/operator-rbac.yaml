@@ -6,7 +6,7 @@ apiVersion: rbac.authorization.k8s.io/v1
 kind: ClusterRole
 {{ include "wardkeep.clusterMetadata" (list . "wardkeep-operator") }}
 rules:
-  - {apiGroups: [""], resources: [namespaces], verbs: [list, watch]}
+  - {apiGroups: [""], resources: [namespaces, nodes], verbs: [list, watch]}
   # The admission policy below confines these patches to Wardkeep's two annotations.
   - {apiGroups: [""], resources: [pods], verbs: [list, watch, patch]}
   - {apiGroups: [apps], resources: [deployments, statefulsets, daemonsets], verbs: [list, watch, patch]}
@@ -33,7 +33,7 @@ rules:
   - {apiGroups: [""], resources: [configmaps], verbs: [get, list, watch, create, patch, delete]}
   - {apiGroups: [coordination.k8s.io], resources: [leases], verbs: [create]}
   - {apiGroups: [coordination.k8s.io], resources: [leases], resourceNames: [wardkeep-operator], verbs: [get, patch]}
-  - {apiGroups: [coordination.k8s.io], resources: [leases], resourceNames: [wardkeep-scheduler], verbs: [list, watch]}
+  - {apiGroups: [coordination.k8s.io], resources: [leases], resourceNames: [wardkeep-operator, wardkeep-scheduler], verbs: [list, watch]}
 ---
 {{ include "wardkeep.binding" (list . "wardkeep-operator" "Role" "wardkeep-operator" "operator") }}
 ---

@@ -21,8 +21,10 @@ spec:
             - --namespace={{ .Release.Namespace }}
             - --listen=0.0.0.0:{{ .Values.operator.port }}
             - --pod-name=$(POD_NAME)
-            - --pod-ip=$(POD_IP)
             - --scheduler-version={{ include "wardkeep.schedulerVersion" . }}
+            {{- if .Values.nodeLogs.enabled }}
+            - --node-learn-for={{ .Values.nodeLogs.learnFor }}
+            {{- end }}
             {{- range .Values.exempt.users }}
             - {{ printf "--exempt-user=%s" . | quote }}
             {{- end }}

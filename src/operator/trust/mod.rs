@@ -3,9 +3,12 @@
 mod findings;
 mod intake;
 mod ledger;
+mod lessons;
 mod models;
+mod nodes;
 mod plan;
 mod profile;
+mod target;
 mod trainer;
 mod workloads;
 mod write;
@@ -13,11 +16,15 @@ mod write;
 use std::sync::{Arc, LazyLock};
 
 use jiff::Timestamp;
+use k8s_openapi::api::core::v1::Node;
+use kube::Api;
+use kube_runtime::watcher::Config;
 use ledger::Ledger;
 use models::Models;
-use parking_lot::Mutex;
+use nodes::NodeView;
 use plan::Snapshot;
 use prometheus::{IntGaugeVec, Opts};
+use tokio::sync::Mutex;
 use trainer::Trainer;
 use workloads::Workloads;
 use write::Writer;
@@ -25,8 +32,8 @@ use write::Writer;
 use super::{Operator, PASS};
 use crate::{
     api::whole_seconds,
-    cluster::{every, metric, serve},
-    domain::TrustState,
+    cluster::{Cache, every, metric, serve},
+    domain::{Period, TrustPolicy, TrustState},
 };
 
 static PROFILES: LazyLock<IntGaugeVec> = LazyLock::new(|| {
@@ -36,17 +43,26 @@ static PROFILES: LazyLock<IntGaugeVec> = LazyLock::new(|| {
 pub struct Trust {
     operator: Arc<Operator>,
     workloads: Workloads,
+    /// The nodes and how they are learned, unless their logs are left alone.
+    nodes: Option<(Cache<NodeView>, TrustPolicy)>,
     models: Models,
     trainer: Trainer,
-    /// Present while this replica leads, from its first pass on.
+    /// Present while this replica leads, from its first pass on. Agents wait for it without blocking a webhook's thread.
     ledger: Mutex<Option<Ledger>>,
 }
 
 impl Trust {
-    pub async fn watch(operator: Arc<Operator>) -> anyhow::Result<Arc<Self>> {
+    pub async fn watch(operator: Arc<Operator>, node_learn_for: Option<Period>) -> anyhow::Result<Arc<Self>> {
+        let mut nodes = None;
+        if let Some(learn_for) = node_learn_for {
+            let (api, home) = (Api::all(operator.process.client.clone()), operator.process.namespace.clone());
+            let cache = Cache::watch(api, Config::default(), move |node: Node| NodeView::new(&node, &home));
+            cache.synced().await;
+            nodes = Some((cache, TrustPolicy { learn_for, ..TrustPolicy::default() }));
+        }
         let (workloads, models) =
             tokio::join!(Workloads::watch(&operator.process.client), Models::watch(&operator.process));
-        Ok(Arc::new(Self { operator, workloads, models, trainer: Trainer::new()?, ledger: Mutex::default() }))
+        Ok(Arc::new(Self { operator, workloads, nodes, models, trainer: Trainer::new()?, ledger: Mutex::default() }))
     }
 
     pub fn routes(self: &Arc<Self>) -> serve::Routes {
@@ -55,6 +71,7 @@ impl Trust {
 
     /// The leader's work. Dropping the future ends the term.
     pub async fn lead(&self) {
+        *self.ledger.lock().await = None;
         let _term = Term(self);
         tokio::join!(self.reconcile(), self.trainer.keep(self));
     }
@@ -63,6 +80,10 @@ impl Trust {
         let (mut ticks, mut writer) = (every(PASS), Writer::new(&self.operator.process));
         loop {
             ticks.tick().await;
+            if !self.operator.holds_lease() {
+                self.ledger.lock().await.iter_mut().for_each(|ledger| ledger.excuse_silence(Timestamp::now()));
+                continue;
+            }
             let (snapshot, now) = (self.snapshot(), whole_seconds(Timestamp::now()));
             for state in TrustState::ALL {
                 let statuses = snapshot.profiles.iter().filter_map(|profile| profile.status.as_ref());
@@ -70,15 +91,24 @@ impl Trust {
                     .with_label_values(&[state.to_string()])
                     .set(statuses.filter(|it| it.state == state).count() as i64);
             }
-            let writes = plan::plan(&snapshot, self.ledger.lock().get_or_insert_with(|| Ledger::new(now)), now);
+            let writes = plan::plan(&snapshot, self.ledger.lock().await.get_or_insert_with(|| Ledger::new(now)), now);
             writer.send(writes, &self.models).await;
         }
     }
 
     fn snapshot(&self) -> Snapshot {
         let context = &self.operator.context;
+        let (nodes, node_policy) =
+            self.nodes.as_ref().map(|(nodes, policy)| (nodes.all(), *policy)).unwrap_or_default();
         Snapshot {
-            policies: context.coverage.covered().into_iter().collect(),
+            policies: context
+                .coverage
+                .covered()
+                .into_iter()
+                .map(|(namespace, policy)| (namespace, policy.trust))
+                .collect(),
+            node_policy,
+            nodes,
             pods: context.pods.all(),
             workloads: self.workloads.all(),
             profiles: context.profiles.all(),
@@ -88,12 +118,12 @@ impl Trust {
     }
 }
 
-/// When it is dropped, agents are sent on to the next leader.
+/// Dropping it frees what only a leader needs.
 struct Term<'a>(&'a Trust);
 
 impl Drop for Term<'_> {
     fn drop(&mut self) {
-        *self.0.ledger.lock() = None;
+        _ = self.0.ledger.try_lock().map(|mut ledger| ledger.take());
         PROFILES.reset();
     }
 }
