@@ -2,7 +2,7 @@
 
 use std::{path::PathBuf, process::ExitCode};
 
-use anyhow::{Context, bail, ensure};
+use anyhow::{Context, anyhow, bail, ensure};
 use kube::{
     Api, Client, Config, ResourceExt,
     api::{ListParams, PostParams},
@@ -41,7 +41,7 @@ impl Accept {
     #[tokio::main(flavor = "current_thread")]
     pub async fn run(self) -> anyhow::Result<ExitCode> {
         let (kind, name) = split(&self.subject)?;
-        let client = self.client().await.context("cannot configure a Kubernetes client")?;
+        let client = self.client().await.map_err(|error| anyhow!("no usable kubeconfig: {}", error.root_cause()))?;
         let namespace = self.namespace.as_deref().unwrap_or(client.default_namespace());
         let objects = self.objects.iter().map(|word| object(word, namespace)).collect::<Result<Vec<_>, _>>()?;
         let (identity, workload) = match kind.as_str() {
@@ -128,9 +128,9 @@ async fn workload(client: &Client, namespace: &str, kind: &str, name: &str) -> a
 fn plain(error: kube::Error) -> anyhow::Error {
     match error {
         kube::Error::Api(status) if status.is_not_found() => {
-            anyhow::anyhow!("Wardkeep is not installed in this cluster")
+            anyhow!("Wardkeep is not installed in this cluster")
         }
-        kube::Error::Api(status) => anyhow::anyhow!(status.message),
-        other => anyhow::anyhow!("cannot reach the cluster: {other}"),
+        kube::Error::Api(status) => anyhow!(status.message),
+        other => anyhow!("cannot reach the cluster: {other}"),
     }
 }
