@@ -3,6 +3,7 @@
 Usage: mining.py WARDKEEP DATA. docs/speed.md describes the method.
 """
 
+import sys
 import tempfile
 import time
 from pathlib import Path
@@ -60,6 +61,8 @@ def main(wardkeep: str, data: Path) -> None:
     each = [compare(wardkeep, lines) for lines in logs.values()]
     total = [sum(times) for times in zip(*each, strict=True)]
     report(f"The {len(logs)} short logs, a process for each", sum(map(len, logs.values())), total)
+    [start] = best(lambda: process(sys.executable, "-c", "import drain3"))
+    print(f"\nNot counted: the {start * 1000:.0f} ms that Python takes to start and import Drain3.")
 
 
 if __name__ == "__main__":
