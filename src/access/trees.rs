@@ -139,7 +139,7 @@ impl Trees {
     /// The log-odds of misuse for each row of `values`.
     pub fn log_odds(&self, values: &[f32]) -> Result<Vec<f32>, runtime::Error> {
         let shape = [values.len() / self.width, self.width];
-        let [log_odds] = self.session.run(&[Input::Floats(&shape, values)], [OUTPUT])?;
+        let [log_odds] = self.session.run(&[Input::Floats(&shape, values)], [(OUTPUT, &[shape[0], 1])])?;
         Ok(log_odds)
     }
 }

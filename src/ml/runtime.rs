@@ -4,8 +4,8 @@ use std::sync::LazyLock;
 
 use ort::{
     environment::Environment,
-    session::{SessionInputValue, builder::GraphOptimizationLevel},
-    value::TensorRef,
+    session::{OutputSelector, RunOptions, SessionInputValue, builder::GraphOptimizationLevel},
+    value::{Tensor, TensorRef},
 };
 use parking_lot::Mutex;
 
@@ -23,12 +23,14 @@ pub enum Error {
     Run(String),
 }
 
+const EMBEDDED: &str = "tract";
+
 static BACKEND: LazyLock<Result<(&str, Environment), Error>> = LazyLock::new(|| {
     let (name, builder) = match std::env::var_os("ORT_DYLIB_PATH").filter(|path| !path.is_empty()) {
         Some(path) => ("onnxruntime", ort::init_from(path).map_err(|error| Error::Library(error.to_string()))?),
         None => {
             ort::set_api(ort_tract::api());
-            ("tract", ort::init())
+            (EMBEDDED, ort::init())
         }
     };
     Ok((name, builder.with_telemetry(false).build().map_err(|error| Error::Library(error.to_string()))?))
@@ -64,8 +66,12 @@ impl Session {
         Ok(Self(Mutex::new(session)))
     }
 
-    /// Runs the model on `inputs`, in the order declared, and returns the float outputs called `outputs`.
-    pub fn run<'a, const N: usize>(&self, inputs: &[Input<'a>], outputs: [&str; N]) -> Result<[Vec<f32>; N], Error> {
+    /// Runs the model on `inputs`, in the order declared, and returns the float `outputs` of these names and shapes.
+    pub fn run<'a, const N: usize>(
+        &self,
+        inputs: &[Input<'a>],
+        outputs: [(&str, &[usize]); N],
+    ) -> Result<[Vec<f32>; N], Error> {
         let failed = |error: ort::Error| Error::Run(error.to_string());
         let tensor = |input: &Input<'a>| -> ort::Result<SessionInputValue<'a>> {
             Ok(match *input {
@@ -74,10 +80,24 @@ impl Session {
             })
         };
         let inputs: Vec<_> = inputs.iter().map(tensor).collect::<Result<_, _>>().map_err(failed)?;
+        // ort 2.0.0-rc.14 leaks 272 bytes for each output that it allocates itself, which would end a server within
+        // hours. ort-tract holds ort at that version and takes no outputs, but serves only commands that end.
+        let options = (backend()? != EMBEDDED).then(|| {
+            let allocate = |selector: OutputSelector, (name, shape): (&str, &[usize])| {
+                let tensor = Tensor::from_array((shape, vec![0_f32; shape.iter().product()]))?;
+                ort::Result::<_>::Ok(selector.with(name).preallocate(name, tensor))
+            };
+            Ok(RunOptions::new()?.with_outputs(outputs.into_iter().try_fold(OutputSelector::no_default(), allocate)?))
+        });
+        let options = options.transpose().map_err(failed)?;
         let mut session = self.0.lock();
-        let computed = session.run(inputs.as_slice()).map_err(failed)?;
+        let computed = match &options {
+            Some(options) => session.run_with_options(inputs.as_slice(), options),
+            None => session.run(inputs.as_slice()),
+        };
+        let computed = computed.map_err(failed)?;
         let mut results = std::array::from_fn(|_| Vec::new());
-        for (result, name) in results.iter_mut().zip(outputs) {
+        for (result, (name, _)) in results.iter_mut().zip(outputs) {
             let output = computed.get(name).ok_or_else(|| Error::Run(format!("it has no output {name:?}")))?;
             *result = output.try_extract_tensor::<f32>().map_err(failed)?.1.to_vec();
         }
@@ -100,7 +120,10 @@ mod tests {
             .output("y", Element::Float, &[Axis::Free("rows"), Axis::Fixed(1)]);
         let bytes = model.to_bytes();
 
-        let [y] = Session::load(&bytes).unwrap().run(&[Input::Floats(&[2, 2], &[4.0, 0.0, 2.0, 1.0])], ["y"]).unwrap();
+        let [y] = Session::load(&bytes)
+            .unwrap()
+            .run(&[Input::Floats(&[2, 2], &[4.0, 0.0, 2.0, 1.0])], [("y", &[2, 1])])
+            .unwrap();
         assert_eq!(y, [2.0, -1.0]);
         assert_eq!(Model::from_bytes(&bytes).unwrap().weights("w").unwrap(), [0.5, -2.0]);
     }

@@ -77,7 +77,9 @@ impl Scorer {
 
     pub(super) fn scores(&self, features: &Features) -> Result<Vec<f32>, Error> {
         let nodes = Input::Floats(&[features.nodes.len(), NODE], features.nodes.as_flattened());
-        let [scores] = self.0.run(&[nodes, Input::Floats(&[1, CONTEXT], &features.context)], [SCORES])?;
+        let [scores] = self
+            .0
+            .run(&[nodes, Input::Floats(&[1, CONTEXT], &features.context)], [(SCORES, &[features.nodes.len(), 1])])?;
         let sound = scores.len() == features.nodes.len() && scores.iter().all(|score| score.is_finite());
         if sound { Ok(scores) } else { Err(Error::Damaged) }
     }

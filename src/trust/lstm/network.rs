@@ -115,7 +115,9 @@ impl Network {
             shapes.iter().zip(&weights).map(|((_, shape), values)| Input::Floats(shape, values)).collect();
         tensors.push(Input::Integers(&shape, &classes));
         tensors.extend(state.0.iter().map(|values| Input::Floats(&state_shape, values)));
-        let [forecasts, next @ ..] = self.load()?.run(&tensors, OUTPUTS)?;
+        let forecast_shape = [shape[0], lanes, self.classes()];
+        let outputs = OUTPUTS.map(|name| (name, &if name == OUTPUTS[0] { &forecast_shape } else { &state_shape }[..]));
+        let [forecasts, next @ ..] = self.load()?.run(&tensors, outputs)?;
         state.0 = next;
         Ok(forecasts)
     }
