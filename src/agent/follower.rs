@@ -50,6 +50,10 @@ impl Follower {
 
     /// The operator has the last report, and answers with `assignment`.
     pub fn reassign(&mut self, assignment: Assignment) {
+        if self.assignment.is_excused && !assignment.is_excused && self.model().is_some() {
+            // Charges age by lines and not by time, so those of the excused time go with their monitor.
+            self.task = Task::Wait;
+        }
         (self.assignment, self.pending, self.gap) = (assignment, None, false);
     }
 
@@ -94,7 +98,7 @@ impl Follower {
     }
 
     fn read(&mut self) -> io::Result<()> {
-        let mut lines = 0;
+        let (mut lines, run) = (0, self.source.run());
         let gap = self.source.poll(|line| {
             lines += 1;
             match &mut self.task {
@@ -106,10 +110,14 @@ impl Follower {
         LINES.inc_by(lines);
         GAPS.inc_by(gap.into());
         self.gap |= gap;
-        if let Task::Score { monitor, .. } = &mut self.task {
+        if let Task::Score { monitor, model, .. } = &mut self.task {
             let latest = if self.assignment.has_ended { monitor.finish() } else { monitor.assess() };
             let assessments = self.pending.take().into_iter().chain(latest.map_err(io::Error::other)?);
             self.pending = assessments.max_by_key(|it| (it.state, std::cmp::Reverse(it.score)));
+            if self.source.run() != run {
+                // A restarted container gets the allowance for starting up that a new one does.
+                **monitor = Monitor::new(model.clone()).map_err(io::Error::other)?;
+            }
         }
         Ok(())
     }

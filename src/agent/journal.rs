@@ -52,10 +52,13 @@ impl Journal {
         // An entry that is being written, or a damaged file, is no reason to stop.
         let mut entries = journal.query().seek_tail().iter()?.take(BACKLOG + 1).flatten().peekable();
         let latest = entries.peek().map(position).unwrap_or_default();
-        let known = self.position.replace(latest).unwrap_or(latest);
+        let known = self.position.unwrap_or(latest);
+        // The end seems to move back if a file cannot be read or the clock was set back. Repeating would be worse.
+        let is_behind = latest < known;
+        self.position = Some(if is_behind { known } else { latest });
         let lines: Vec<_> = entries.take_while(|entry| position(entry) > known).map(|entry| line(&entry)).collect();
         lines.iter().rev().for_each(|line| emit(line));
-        Ok(lines.len() > BACKLOG)
+        Ok(is_behind || lines.len() > BACKLOG)
     }
 }
 

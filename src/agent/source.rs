@@ -56,6 +56,11 @@ impl Source {
         }
     }
 
+    /// Changes when the container restarts.
+    pub fn run(&self) -> u32 {
+        if let Self::Container(tail, _) = self { tail.restart().unwrap_or(0) } else { 0 }
+    }
+
     pub fn position(&self) -> Position {
         match self {
             Self::Container(tail, _) | Self::Syslog(tail) => tail.position(),

@@ -66,7 +66,12 @@ impl Tail {
         Position(self.open.as_ref().map_or(0, |(_, part)| part.id), self.offset)
     }
 
-    /// Gives `emit` each new record, and returns whether any were passed over.
+    /// How often the container had restarted when it wrote the open file.
+    pub fn restart(&self) -> Option<u32> {
+        self.open.as_ref().map(|(_, part)| part.restart)
+    }
+
+    /// Gives `emit` each new record, and returns whether any were passed over. It stops where a container restarted.
     pub fn poll(&mut self, mut emit: impl FnMut(&[u8])) -> io::Result<bool> {
         // Listed before the open file is read, since it may grow until a later one has bytes.
         let parts = self.parts()?;
@@ -82,7 +87,11 @@ impl Tail {
                 // It was rotated since the listing; the next poll finds it under its new name.
                 break;
             }
+            let is_new_run = next.restart != current.restart;
             self.enter(file, next, 0)?;
+            if is_new_run {
+                break;
+            }
             gap |= self.drain(&mut emit)?;
         }
         Ok(gap)
@@ -92,7 +101,8 @@ impl Tail {
     fn begin(&mut self, parts: &[Part]) -> io::Result<bool> {
         let last = parts.last().ok_or_else(|| io::Error::new(io::ErrorKind::NotFound, "it has no log file"))?;
         let (part, offset, gap) = match self.start {
-            Start::Beginning => (last, last.length.saturating_sub(BACKLOG), false),
+            Start::Beginning => (&parts[0], 0, false),
+            Start::Recent => (last, last.length.saturating_sub(BACKLOG), false),
             Start::End => (last, last.length, false),
             Start::At(Position(id, offset)) => {
                 parts.iter().find(|part| part.id == id).map_or((last, 0, true), |part| (part, offset, false))
@@ -200,7 +210,9 @@ mod tests {
     }
 
     fn poll(tail: &mut Tail, into: &mut Vec<String>) -> bool {
-        tail.poll(|record| into.push(String::from_utf8_lossy(record).into())).unwrap()
+        let run = tail.restart();
+        let gap = tail.poll(|record| into.push(String::from_utf8_lossy(record).into())).unwrap();
+        if tail.restart() == run { gap } else { gap | poll(tail, into) }
     }
 
     #[derive(Clone, Copy, Debug, PartialEq)]
@@ -287,6 +299,19 @@ mod tests {
         writeln!(next, "truncated").unwrap();
         poll(&mut tail, &mut read);
         assert_eq!(read, ["late", "after renaming", "truncated"]);
+    }
+
+    #[test]
+    fn a_run_that_ended_before_the_first_poll_is_read_and_kept_apart_from_the_next() {
+        let folder = tempfile::tempdir().unwrap();
+        fs::write(folder.path().join("0.log"), "failed\n").unwrap();
+        fs::write(folder.path().join("1.log"), "banner\n").unwrap();
+        let mut tail = Tail::new(folder.path().into(), Naming::Kubelet, Start::Beginning);
+        for expected in ["failed", "banner"] {
+            let mut read = Vec::new();
+            tail.poll(|record| read.push(record.to_vec())).unwrap();
+            assert_eq!(read, [expected.as_bytes()]);
+        }
     }
 
     #[test]

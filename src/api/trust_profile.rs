@@ -77,7 +77,7 @@ pub struct TrustProfileStatus {
     /// What has been learned of each running container.
     #[serde(default, skip_serializing_if = "Vec::is_empty")]
     pub containers: Vec<ContainerStatus>,
-    /// The latest ten alarms of the last seven days.
+    /// The alarms that stand, up to 100, or else the latest ten of the last seven days.
     #[serde(default, skip_serializing_if = "Vec::is_empty")]
     pub findings: Vec<Finding>,
 }

@@ -93,8 +93,10 @@ pub struct Position(pub u64, pub u64);
 /// Where an agent that does not follow a log yet begins.
 #[derive(Clone, Copy, Debug, PartialEq, Serialize, Deserialize)]
 pub enum Start {
-    /// With the lines that are already there.
+    /// With its first line.
     Beginning,
+    /// With the latest of the lines that are already there.
+    Recent,
     /// With the next line.
     End,
     /// Where it was before it restarted.
@@ -112,6 +114,8 @@ pub struct Assignment {
     pub start: Start,
     /// Whether no more lines will come.
     pub has_ended: bool,
+    /// Whether its scores are ignored for now, as while a node boots.
+    pub is_excused: bool,
     /// The version of the model to score with. Without one, the agent sends samples.
     pub model: Option<String>,
 }

@@ -147,7 +147,7 @@ spec:
                   type: object
                 type: array
               findings:
-                description: The latest ten alarms of the last seven days.
+                description: The alarms that stand, up to 100, or else the latest ten of the last seven days.
                 items:
                   description: An alarm.
                   properties:

@@ -12,8 +12,9 @@ use crate::{
     trust::{Assessment, Sample},
 };
 
-/// How many findings a workload keeps.
-pub const KEPT: usize = 10;
+/// How many findings a workload keeps, unless more still stand.
+const KEPT: usize = 10;
+const KEPT_STANDING: usize = 100;
 const KEPT_FOR: Period = Period::hours(7 * 24);
 const WINDOWS: usize = 8;
 const EVIDENCE: usize = 5;
@@ -47,7 +48,8 @@ pub fn raise(
     };
     let Some(alarm) = alarms.iter_mut().find(|alarm| continues(&alarm.finding, &new)) else {
         alarms.insert(0, Alarm { finding: new, stream: stream.clone(), windows: Vec::from_iter(window) });
-        return alarms.truncate(KEPT);
+        alarms.sort_by_key(|alarm| !alarm.finding.stands(now));
+        return alarms.truncate(room(alarms.iter().map(|alarm| &alarm.finding), now));
     };
     // An alarm that goes on is extended in steps of a tenth of the hold, so that status is not rewritten each second.
     if new.held_until.0.duration_since(alarm.finding.held_until.0).unsigned_abs() * 10 >= hold.duration() {
@@ -58,6 +60,10 @@ pub fn raise(
         // The onset stays, and the rest follow what happens now.
         alarm.windows.remove(1);
     }
+}
+
+fn room<'a>(findings: impl Iterator<Item = &'a Finding>, now: Timestamp) -> usize {
+    findings.filter(|finding| finding.stands(now)).count().clamp(KEPT, KEPT_STANDING)
 }
 
 /// Whether `later` is the same episode as `earlier`.
@@ -98,6 +104,6 @@ pub fn record<'a>(
         }
     }
     record.sort_by_cached_key(|it| (!it.stands(now), Reverse(it.first_seen.0), it.pod.clone(), it.container.clone()));
-    record.truncate(KEPT);
+    record.truncate(room(record.iter(), now));
     record
 }

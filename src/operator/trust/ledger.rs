@@ -26,6 +26,7 @@ use crate::{
 const SILENCE: Period = Period::seconds(30);
 /// A doubt lasts this long, so that a state does not flicker.
 const DOUBT: Period = Period::seconds(30);
+const EXCUSE_LAG: Period = Period::seconds(5);
 /// A gap is shown for this long.
 const GAP_SHOWN: Period = Period::minutes(10);
 
@@ -97,11 +98,16 @@ impl Ledger {
         let assign = |id: &ContainerId| {
             let (target, heard) = &self.containers[id];
             // Old lines are worth learning from, but scoring them again would raise old alarms anew.
-            let is_new = target.model.is_none() || target.pod.created >= self.since;
+            let first = match target.model {
+                None => Start::Recent,
+                Some(_) if target.pod.created >= self.since => Start::Beginning,
+                Some(_) => Start::End,
+            };
             Assignment {
                 container: id.clone(),
                 log: target.log.clone(),
-                start: heard.position.map_or(if is_new { Start::Beginning } else { Start::End }, Start::At),
+                start: heard.position.map_or(first, Start::At),
+                is_excused: now < target.excused_until,
                 has_ended: target.pod.phase == Phase::Finished,
                 model: target.version().map(str::to_owned),
             }
@@ -124,7 +130,8 @@ impl Ledger {
         if target.model.is_none() {
             return self.lessons.gather(target, report.sample, now);
         }
-        if now < target.excused_until || self.lessons.is_correcting(&target.stream) {
+        // A report may hold lines of a few seconds ago.
+        if now < EXCUSE_LAG.after(target.excused_until) || self.lessons.is_correcting(&target.stream) {
             return;
         }
         let mut alarms = self.alarms.get(&target.pod.workload).into_iter().flatten();

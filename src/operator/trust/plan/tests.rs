@@ -165,7 +165,7 @@ fn a_pod_that_shuts_down_raises_no_alarm_unless_it_lingers() {
     world.wait(1);
     world.report("first", "node", Untrusted, 10);
     assert_eq!(world.status().state, Trusted);
-    world.wait(60);
+    world.wait(65);
     world.report("first", "node", Untrusted, 10);
     assert_eq!(world.status().state, Untrusted);
 }
@@ -313,4 +313,13 @@ fn a_cron_jobs_run_is_judged_after_its_end_and_its_state_lasts_until_the_next() 
     assert_eq!(world.status().state, Trusted);
     run(&mut world, "wednesday", Untrusted);
     assert_eq!(world.status().state, Untrusted);
+}
+
+#[test]
+fn many_bad_replicas_each_keep_their_finding() {
+    let mut world = World::trusted();
+    let names: Vec<_> = (0..20).map(|number| format!("replica-{number}")).collect();
+    names.iter().for_each(|name| world.start(name, "v1"));
+    names.iter().for_each(|name| _ = world.report(name, "node", Untrusted, 10));
+    assert_eq!(world.status().findings.len(), 20);
 }
