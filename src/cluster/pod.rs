@@ -7,7 +7,7 @@ use k8s_openapi::{
 };
 use kube::ResourceExt;
 
-use super::{Annotations, quantity};
+use super::{Annotations, Container, quantity};
 use crate::{
     domain::{DataObject, Workload},
     formats,
@@ -29,15 +29,6 @@ pub enum Phase {
     Running,
     /// Succeeded or failed.
     Finished,
-}
-
-/// A container that has started.
-#[derive(Clone, Debug, PartialEq)]
-pub struct Container {
-    /// Its name in the pod.
-    pub name: String,
-    /// The image that really runs, by digest.
-    pub image: String,
 }
 
 /// A pod, reduced.
@@ -98,9 +89,6 @@ impl From<Pod> for PodView {
         let (spec, status) = (pod.spec.unwrap_or_default(), pod.status.unwrap_or_default());
         let created = pod.metadata.creation_timestamp.as_ref().map(|time| time.0).unwrap_or_default();
         let considered = spec.node_name.is_some() || status.conditions.iter().flatten().next().is_some();
-        let sidecars = status.init_container_statuses.iter().flatten().filter(|it| is_running(it));
-        let containers =
-            status.container_statuses.iter().flatten().chain(sidecars).filter(|it| !it.image_id.is_empty());
         Self {
             workload: workload(&namespace, &name, &pod.metadata, created),
             phase: match status.phase.as_deref() {
@@ -113,7 +101,7 @@ impl From<Pod> for PodView {
             },
             service_account: formats::pod::service_account(&namespace, &spec),
             objects: formats::pod::references(&namespace, &spec),
-            containers: containers.map(|it| Container { name: it.name.clone(), image: it.image_id.clone() }).collect(),
+            containers: Container::started(&pod.metadata, &spec, &status),
             requests: quantity::requested(&spec),
             annotations: Annotations::on(&pod.metadata),
             ended: status.container_statuses.iter().flatten().filter_map(ended).max(),
@@ -143,10 +131,6 @@ fn stopping(metadata: &ObjectMeta) -> Option<Timestamp> {
 
 fn ended(container: &ContainerStatus) -> Option<Timestamp> {
     Some(container.state.as_ref()?.terminated.as_ref()?.finished_at.as_ref()?.0)
-}
-
-fn is_running(container: &ContainerStatus) -> bool {
-    container.state.as_ref().is_some_and(|state| state.running.is_some())
 }
 
 /// Controllers name what they make after its owner, so the pod alone tells its workload and no ReplicaSet is cached.

@@ -7,7 +7,7 @@ use k8s_openapi::api::core::v1::Node;
 use kube::ResourceExt;
 
 use crate::{
-    cluster::{Container, Phase, PodView, protocol::NodeLog},
+    cluster::{Container, Launch, Phase, PodView, protocol::NodeLog},
     domain::{Period, Workload},
 };
 
@@ -49,7 +49,9 @@ impl NodeView {
             workload: subject("Node", node.name_any()),
             phase: Phase::Running,
             node: Some(node.name_any()),
-            containers: NodeLog::ALL.map(|log| Container { name: log.name().into(), image: image.clone() }).into(),
+            containers: NodeLog::ALL
+                .map(|log| Container { name: log.name().into(), image: image.clone(), launch: Launch::default() })
+                .into(),
             ..PodView::default()
         };
         Self {

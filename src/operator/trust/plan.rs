@@ -141,7 +141,7 @@ impl Case<'_> {
 
     fn targets(&self, workload: &Workload, snapshot: &Snapshot, now: Timestamp) -> Vec<Target> {
         let Some(policy) = self.policy else { return Vec::new() };
-        let target = |pod: &Arc<PodView>, Container { name, image }: &Container, log, excused_until| {
+        let target = |pod: &Arc<PodView>, Container { name, image, .. }: &Container, log, excused_until| {
             let workload = self.node.map_or(workload, |node| &node.pool).clone();
             let stream = Stream { workload, container: name.clone(), image: image.clone() };
             Target {

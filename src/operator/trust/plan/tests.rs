@@ -72,7 +72,7 @@ impl World {
             created: self.now,
             phase: Phase::Running,
             node: Some("node".into()),
-            containers: vec![Container { name: "main".into(), image: image.into() }],
+            containers: vec![Container { name: "main".into(), image: image.into(), launch: Default::default() }],
             ..PodView::default()
         }));
         self.wait(1);
@@ -292,8 +292,11 @@ fn a_cron_jobs_run_is_judged_after_its_end_and_its_state_lasts_until_the_next() 
     let backup = Workload { kind: "CronJob".into(), ..web() };
     let run = |world: &mut World, name: &str, state| {
         world.snapshot.pods.clear();
-        let (created, ended, containers) =
-            (world.now, Some(world.now), vec![Container { name: "main".into(), image: "v1".into() }]);
+        let (created, ended, containers) = (
+            world.now,
+            Some(world.now),
+            vec![Container { name: "main".into(), image: "v1".into(), launch: Default::default() }],
+        );
         let pod = PodView {
             uid: name.into(),
             name: name.into(),
