@@ -252,14 +252,55 @@ spec:
               placement:
                 default:
                   isolation: Steer
+                  probeTime: 5m
+                  attackTime: 10m
+                  rotation:
+                    maxEvictionsPerHour: 0
                 description: How tenants are kept off each other's nodes.
                 properties:
+                  allowAiming:
+                    description: >-
+                      The ways in which a workload may choose its neighbours. Enforce refuses the
+                      others.
+                    items:
+                      description: A way for a workload to choose its neighbours.
+                      enum:
+                      - NodeName
+                      - OneHost
+                      - OtherTenants
+                      type: string
+                    maxItems: 3
+                    type: array
+                    x-kubernetes-list-type: set
+                  allowSchedulers:
+                    description: >-
+                      The schedulers that a workload may name, beside the default one and Wardkeep's.
+                      Their pods are not steered.
+                    items:
+                      maxLength: 253
+                      minLength: 1
+                      type: string
+                    maxItems: 16
+                    type: array
+                    x-kubernetes-list-type: set
+                  attackTime:
+                    default: 10m
+                    description: After how long on one node an attack is ready to launch.
+                    maxLength: 24
+                    type: string
+                    x-kubernetes-validations:
+                    - message: must be a duration in hours, minutes and seconds, such as 90s, 10m or 72h
+                      rule: self != '' && self.matches('^([0-9]{1,5}h)?([0-9]{1,6}m)?([0-9]{1,8}s)?$')
                   isolation:
                     default: Steer
-                    description: How pods are kept apart.
+                    description: >-
+                      How pods are kept apart. Under AvoidUntrusted and Dedicated, no pod is created
+                      while Wardkeep is down.
                     enum:
                     - None
                     - Steer
+                    - AvoidUntrusted
+                    - Dedicated
                     type: string
                   mode:
                     description: How far Wardkeep goes.
@@ -269,6 +310,31 @@ spec:
                     - Enforce
                     nullable: true
                     type: string
+                  probeTime:
+                    default: 5m
+                    description: >-
+                      How long a side-channel attack probes. Pods that have shared a node for less
+                      are not exposed.
+                    maxLength: 24
+                    type: string
+                    x-kubernetes-validations:
+                    - message: must be a duration in hours, minutes and seconds, such as 90s, 10m or 72h
+                      rule: self != '' && self.matches('^([0-9]{1,5}h)?([0-9]{1,6}m)?([0-9]{1,8}s)?$')
+                  rotation:
+                    default:
+                      maxEvictionsPerHour: 0
+                    description: Evicting pods to break up the riskiest pairs.
+                    properties:
+                      maxEvictionsPerHour:
+                        default: 0
+                        description: >-
+                          The most pods to evict in any hour, over all of the policy's namespaces. 0
+                          turns rotation off.
+                        format: int32
+                        maximum: 600.0
+                        minimum: 0.0
+                        type: integer
+                    type: object
                   tenantLabel:
                     description: >-
                       A namespace label whose value names the tenant. Without it, each namespace is a
@@ -277,7 +343,18 @@ spec:
                     minLength: 1
                     nullable: true
                     type: string
+                    x-kubernetes-validations:
+                    - message: must be a label's key, such as example.com/tenant
+                      rule: >-
+                        self.matches('^([a-z0-9]([-a-z0-9]*[a-z0-9])?([.][a-z0-9]([-a-z0-9]*[a-z0-9])?)*/)?[A-Za-z0-9]([-A-Za-z0-9_.]{0,61}[A-Za-z0-9])?$')
                 type: object
+                x-kubernetes-validations:
+                - fieldPath: .attackTime
+                  message: must be longer than probeTime; the defaults are 10m and 5m
+                  rule: duration(self.attackTime) > duration(self.probeTime)
+                - fieldPath: .rotation.maxEvictionsPerHour
+                  message: rotation needs steering, and isolation is None
+                  rule: self.isolation != 'None' || self.rotation.maxEvictionsPerHour == 0
               priority:
                 default: 0
                 description: >-

@@ -2,6 +2,7 @@
 
 mod access;
 mod period;
+mod placement;
 mod policy;
 mod selector;
 mod trust;
@@ -10,9 +11,9 @@ mod workload;
 
 pub use access::{AccessRequest, Agent, Answer, DataKind, DataObject, Verb};
 pub use period::Period;
+pub use placement::{Aiming, Isolation, PlacementPolicy, Rotation};
 pub use policy::{
-    AccessPolicy, DataClass, Isolation, Mode, PlacementPolicy, Policies, Policy, Principal, PrincipalKind, Sensitivity,
-    TrustPolicy, UnknownAgents,
+    AccessPolicy, DataClass, Mode, Policies, Policy, Principal, PrincipalKind, Sensitivity, TrustPolicy, UnknownAgents,
 };
 pub use selector::{Labels, Selector};
 pub use trust::{Standing, TrustScore, TrustState};

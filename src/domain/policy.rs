@@ -9,7 +9,7 @@ use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 use wildmatch::WildMatch;
 
-use super::{Agent, DataKind, DataObject, Labels, Period, Selector, Tenant};
+use super::{Agent, DataKind, DataObject, Labels, Period, PlacementPolicy, Selector};
 
 /// How far Wardkeep goes.
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Serialize, Deserialize, JsonSchema)]
@@ -189,47 +189,6 @@ impl Principal {
     }
 }
 
-/// How tenants are kept off each other's nodes.
-#[derive(Clone, Debug, PartialEq, Serialize, Deserialize, JsonSchema)]
-#[serde(rename_all = "camelCase", default)]
-pub struct PlacementPolicy {
-    /// Overrides the policy's mode for placement.
-    #[serde(skip_serializing_if = "Option::is_none")]
-    pub mode: Option<Mode>,
-    /// How pods are kept apart.
-    pub isolation: Isolation,
-    /// A namespace label whose value names the tenant. Without it, each namespace is a tenant.
-    #[serde(skip_serializing_if = "Option::is_none")]
-    #[schemars(length(min = 1, max = 317))]
-    pub tenant_label: Option<String>,
-}
-
-impl Default for PlacementPolicy {
-    fn default() -> Self {
-        Self { mode: None, isolation: Isolation::Steer, tenant_label: None }
-    }
-}
-
-impl PlacementPolicy {
-    /// The tenant that owns a namespace with these labels.
-    pub fn tenant(&self, namespace: &str, labels: &Labels) -> Tenant {
-        match self.tenant_label.as_ref().and_then(|key| labels.get_key_value(key)) {
-            // The `=` keeps a label's value apart from a namespace of the same name.
-            Some((key, value)) => format!("{key}={value}").as_str().into(),
-            None => namespace.into(),
-        }
-    }
-}
-
-/// How pods are kept apart.
-#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize, JsonSchema)]
-pub enum Isolation {
-    /// Leave placement to the default scheduler.
-    None,
-    /// Rank the feasible nodes with the learned scorer.
-    Steer,
-}
-
 /// One RiskPolicy.
 #[derive(Clone, Debug, Default, PartialEq)]
 pub struct Policy {
@@ -260,11 +219,6 @@ impl Policy {
     /// When habits begin to count against an identity.
     pub fn learns_until(&self) -> Timestamp {
         self.access.learn_for.after(self.since)
-    }
-
-    /// Whether pods are handed to Wardkeep's scheduler.
-    pub fn steers(&self) -> bool {
-        self.placement.mode.unwrap_or(self.mode) == Mode::Enforce && self.placement.isolation == Isolation::Steer
     }
 }
 
@@ -301,13 +255,5 @@ mod tests {
         let policy = |name: &str, priority| Policy { name: name.into(), priority, ..Policy::default() };
         let policies = Policies::from_iter([policy("a", 0), policy("c", 5), policy("b", 5)]);
         assert_eq!(policies.governing(&Labels::new()).unwrap().name, "b");
-    }
-
-    #[test]
-    fn a_namespace_cannot_join_a_tenant_by_taking_its_name() {
-        let placement = PlacementPolicy { tenant_label: Some("team".into()), ..PlacementPolicy::default() };
-        let labels = Labels::from([("team".into(), "shop".into())]);
-        assert_eq!(placement.tenant("a", &labels), placement.tenant("b", &labels));
-        assert_ne!(placement.tenant("a", &labels), placement.tenant("shop", &Labels::new()));
     }
 }
