@@ -107,6 +107,9 @@ spec:
                           - secrets
                           - configmaps
                           - persistentvolumeclaims
+                          - serviceaccounts
+                          - users
+                          - groups
                           type: string
                         sensitivity:
                           description: How much harm a leak would do.

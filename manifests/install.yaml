@@ -114,6 +114,9 @@ spec:
                           - secrets
                           - configmaps
                           - persistentvolumeclaims
+                          - serviceaccounts
+                          - users
+                          - groups
                           type: string
                         sensitivity:
                           description: How much harm a leak would do.
@@ -545,6 +548,9 @@ spec:
     - jsonPath: .spec.workload.name
       name: Workload
       type: string
+    - jsonPath: .spec.for
+      name: For
+      type: string
     - jsonPath: .spec.author
       name: Author
       type: string
@@ -555,39 +561,54 @@ spec:
     schema:
       openAPIV3Schema:
         description: >-
-          A person's ruling on what Wardkeep found. It is deleted after seven days; what
+          A person's ruling on what Wardkeep found. It is deleted when it expires; what
           it taught stays.
         properties:
           spec:
-            description: A ruling on one workload's findings or one identity's denials.
+            description: A person's ruling on a workload, an identity, some data or a policy.
             properties:
               action:
                 description: The ruling.
                 enum:
                 - Accept
+                - Confirm
+                - Leak
+                - Exempt
+                - Quarantine
+                - Pause
                 type: string
               author:
                 description: Who ruled. Wardkeep stamps it at admission, over whatever is given.
                 nullable: true
                 type: string
+              for:
+                description: >-
+                  How long the ruling stands. By default 1h for a Pause, 24h for Exempt, and 168h
+                  for the others.
+                maxLength: 24
+                nullable: true
+                type: string
+                x-kubernetes-validations:
+                - message: must be a duration in hours, minutes and seconds, such as 90s, 10m or 72h
+                  rule: self != '' && self.matches('^([0-9]{1,5}h)?([0-9]{1,6}m)?([0-9]{1,8}s)?$')
               identity:
-                description: The identity whose denials so far are ruled on, as a denial names it.
+                description: The identity that is ruled on, as a denial names it.
                 maxLength: 1024
                 minLength: 1
                 nullable: true
                 type: string
               objects:
                 description: >-
-                  The data that the identity may use. Without any, all that it was recently
-                  refused.
+                  The data that leaked, or that the identity may use. An Accept without any is
+                  for all that was recently refused.
                 items:
-                  description: One Secret, ConfigMap or claim.
+                  description: One Secret, ConfigMap, claim or identity.
                   properties:
                     name:
                       description: Its name.
                       type: string
                     namespace:
-                      description: Its namespace.
+                      description: Its namespace; a user or group has none.
                       type: string
                     resource:
                       description: Its kind.
@@ -595,21 +616,37 @@ spec:
                       - secrets
                       - configmaps
                       - persistentvolumeclaims
+                      - serviceaccounts
+                      - users
+                      - groups
                       type: string
                   required:
                   - name
-                  - namespace
                   - resource
                   type: object
                 maxItems: 1024
                 type: array
+              policy:
+                description: "For a Pause: the RiskPolicy. By default, all."
+                maxLength: 253
+                minLength: 1
+                nullable: true
+                type: string
               reason:
                 description: Why, for the record.
                 maxLength: 1024
                 nullable: true
                 type: string
+              window:
+                description: "For a Leak: those who used the data this long before the ruling are charged with it. By default, 168h."
+                maxLength: 24
+                nullable: true
+                type: string
+                x-kubernetes-validations:
+                - message: must be a duration in hours, minutes and seconds, such as 90s, 10m or 72h
+                  rule: self != '' && self.matches('^([0-9]{1,5}h)?([0-9]{1,6}m)?([0-9]{1,8}s)?$')
               workload:
-                description: The workload whose findings so far are ruled on.
+                description: The workload that is ruled on.
                 nullable: true
                 properties:
                   kind:
@@ -632,11 +669,16 @@ spec:
             x-kubernetes-validations:
             - message: a ruling cannot change; create another
               rule: self == oldSelf
-            - message: name either a workload or an identity
-              rule: has(self.workload) != has(self.identity)
-            - fieldPath: .objects
-              message: objects go with an identity
-              rule: "!has(self.objects) || has(self.identity)"
+            - message: name either a workload or an identity; a Leak or a Pause names neither
+              rule: "self.action in ['Leak', 'Pause'] ? !has(self.workload) && !has(self.identity) : has(self.workload) != has(self.identity)"
+            - message: only an identity can be exempt
+              rule: self.action != 'Exempt' || has(self.identity)
+            - message: objects go with an identity that is accepted, or with a Leak, which needs them
+              rule: "has(self.objects) ? self.action == 'Leak' || self.action == 'Accept' && has(self.identity) : self.action != 'Leak'"
+            - message: a window goes with a Leak
+              rule: "!has(self.window) || self.action == 'Leak'"
+            - message: a policy goes with a Pause
+              rule: "!has(self.policy) || self.action == 'Pause'"
         required:
         - spec
         title: TrustOverride

@@ -71,7 +71,18 @@ pub fn all_in(namespace: Option<&str>) -> DataObject {
 pub fn logged(at: i64, user: &str, verb: Verb, objects: Vec<DataObject>) -> Logged {
     let agent = Agent { name: user.into(), groups: Vec::new() };
     let request = AccessRequest { at: START + SignedDuration::from_secs(at), agent, verb, objects, workload: None };
-    Logged { request, impersonator: None, runs_as: None, answer: Answer::Served, dry_run: false }
+    Logged {
+        request,
+        impersonator: None,
+        runs_as: None,
+        answer: Answer::Served,
+        dry_run: false,
+        calling_pod: None,
+        judged: false,
+        refused: false,
+        pending: false,
+        partial: false,
+    }
 }
 
 impl World {

@@ -10,7 +10,7 @@ use super::{
     observation::{Observation, Outcome, Sighting, Standing},
     seconds,
 };
-use crate::domain::{AccessRequest, Answer, DataObject, Verb};
+use crate::domain::{AccessRequest, Agent, Answer, DataObject, Verb, Workload};
 
 /// The weight of the next name of a generated Secret that the agent uses.
 const SUCCESSOR: u8 = 1;
@@ -18,7 +18,11 @@ const SUCCESSOR: u8 = 1;
 /// The weight of an object that does not exist. `kubectl apply` and Helm look before they create.
 const MISSING: u8 = 3;
 
-const SERVICE_ACCOUNT: &str = "system:serviceaccount:";
+/// The weight of changing a workload in a familiar namespace, which a rollout does to many at once.
+const REDEPLOY: u8 = 3;
+
+/// The weight of the ServiceAccount of a pod that is new for its data too.
+const PASSENGER: u8 = 1;
 
 /// How a request stands with one subject's history.
 pub struct Appraisal<'a> {
@@ -43,16 +47,31 @@ impl<'a> Appraisal<'a> {
         let (key, now, verb) = (Key::subject(subject), seconds(request.at), request.verb);
         let mut this = Self { history, conduct: history.conduct(key), subject, key, verb, now, sightings: Vec::new() };
         let workload = request.workload.as_ref().filter(|_| verb == Verb::Mount);
-        let running = workload.and_then(|workload| history.conduct(Key::subject(&workload_subject(workload))));
+        let running = workload.and_then(|it| Some((it, history.conduct(Key::subject(&workload_subject(it)))?)));
         for &object in objects {
-            let sighting = this.sight(object, answer);
-            // Applying a workload with what it already mounts is nothing new, and makes no habit either.
-            if !matches!(sighting.standing, Standing::New(it) if running.is_some_and(|own| own.habits.has(it.key, now)))
-            {
-                this.sightings.push((object, sighting));
+            let mut sighting = this.sight(object, answer);
+            if let Standing::New(novelty) = &mut sighting.standing {
+                let holder = running.filter(|(_, own)| own.habits.has(novelty.key, now));
+                // A pod's ServiceAccount comes after its data, and is no second thing to get used to.
+                if object.kind.is_identity() && objects.len() > 1 && (holder.is_some() || verb == Verb::Enter) {
+                    continue;
+                } else if let Some((workload, _)) = holder {
+                    sighting = this.redeploy(workload, *novelty, sighting.namespace);
+                } else if object.kind.is_identity() && this.novelties().next().is_some() {
+                    novelty.weight = PASSENGER;
+                }
             }
+            this.sightings.push((object, sighting));
         }
         this
+    }
+
+    /// However much a workload holds, changing it is one thing, and gives no habit of its data.
+    fn redeploy(&self, workload: &Workload, held: Novelty, namespace: Key) -> Sighting {
+        let (key, weight) = (Key::redeploy(workload), if held.foreign.is_some() { WHOLE } else { REDEPLOY });
+        let novelty = Novelty { key, weight, lineage: None, shared: self.history.is_shared(key, self.now), ..held };
+        let standing = if self.has(key) { Standing::Habit(key) } else { Standing::New(novelty) };
+        Sighting { standing, namespace, family: None, lineage: None }
     }
 
     fn has(&self, key: Key) -> bool {
@@ -75,7 +94,7 @@ impl<'a> Appraisal<'a> {
             Some(earlier) => earlier.weight == SUCCESSOR,
             None => lineage.is_some_and(|lineage| self.awaits_successor(lineage)),
         };
-        let home = self.subject.strip_prefix(SERVICE_ACCOUNT).and_then(|rest| rest.split(':').next());
+        let home = Agent::service_account_of(self.subject).map(|(namespace, _)| namespace);
         let familiar = self.has(namespace) || home.is_some() && home == object.namespace.as_deref();
         sighting(Standing::New(Novelty {
             key,
@@ -88,7 +107,7 @@ impl<'a> Appraisal<'a> {
                 Answer::Served | Answer::Forbidden => WHOLE,
             },
             shared: self.history.is_shared(key, self.now) || self.has(Key::listing(object)),
-            wide: object.name.is_none() || object.namespace.is_none(),
+            wide: object.is_wide(),
             fate: if answer == Answer::Forbidden { Fate::Unauthorised } else { Fate::Allowed },
         }))
     }

@@ -36,7 +36,7 @@ const LINGERS_OVER: f32 = 50.0;
 pub struct Conduct {
     /// When it was first allowed anything: the paper's "known", (6).
     pub known_since: Option<Seconds>,
-    /// When it last touched a decoy: the paper's leak, (1).
+    /// When it last touched a decoy: the paper's leak, (1). [`blame`](Self::blame) puts reported leaks here too.
     pub baited_at: Option<Seconds>,
     /// When the record last changed enough to be stored.
     pub changed_at: Seconds,
@@ -65,7 +65,7 @@ impl Conduct {
     pub fn record(&mut self, observation: &Observation) -> bool {
         let Observation { at, outcome, verb, .. } = *observation;
         let allowed = matches!(outcome, Outcome::Learned | Outcome::Allowed);
-        if !allowed && at < self.pardoned_at {
+        if !allowed && outcome != Outcome::Presumed && at < self.pardoned_at {
             return false;
         }
         let mut changed = at.saturating_sub(self.changed_at) >= REFRESH_AFTER;
@@ -83,6 +83,7 @@ impl Conduct {
         for sighting in &observation.sightings {
             changed |= match sighting.standing {
                 Standing::New(novelty) if verb == Verb::Create => self.adopt(novelty.key, at),
+                Standing::New(it) if outcome == Outcome::Presumed && self.novelties.get(it.key).is_some() => false,
                 Standing::New(novelty) => self.note(novelty, sighting, outcome),
                 _ if !allowed || verb == Verb::Create => false,
                 Standing::Habit(key) => {
@@ -129,6 +130,32 @@ impl Conduct {
         changed || now.saturating_sub(self.changed_at) >= REFRESH_AFTER
     }
 
+    /// Whether it used `key` at `since` or later, as far as the record tells.
+    pub fn used(&self, key: Key, since: Seconds, now: Seconds) -> bool {
+        // A habit's time is renewed once an occasion, and a novelty keeps its first until it ripens.
+        let window = now.saturating_sub(since) / HOUR + OCCASION_HOURS;
+        let allowed = self.novelties.get(key).filter(|it| it.fate == Fate::Allowed);
+        self.habits.get(key, now).is_some_and(|habit| habit.idle_hours(now) <= window)
+            || allowed.is_some_and(|it| it.at <= now && it.at.saturating_add(RIPE_AFTER) >= since)
+    }
+
+    /// The share of the objects that it uses which `leaked` are: (2) and (3).
+    pub fn share_of(&self, leaked: usize) -> f32 {
+        let used = usize::from(self.breadth) + self.novelties.iter().filter(|it| it.fate == Fate::Allowed).count();
+        leaked as f32 / used.max(leaked) as f32
+    }
+
+    /// Charges it with a leak of `share` of its objects, and tells whether that is news. A decoy is a share of 1 that
+    /// halves each day, so a smaller share is kept as an earlier time. The root lets one object in ten still count.
+    pub fn blame(&mut self, share: f32, now: Seconds) -> bool {
+        let at = Some(now.saturating_sub((-share.sqrt().log2() * DAY as f32) as Seconds));
+        let news = now > self.pardoned_at && at > self.baited_at;
+        if news {
+            self.baited_at = at;
+        }
+        news
+    }
+
     /// Lifts the penalties from before `now`.
     pub fn pardon(&mut self, now: Seconds) {
         if now > self.pardoned_at {
@@ -153,7 +180,7 @@ impl Conduct {
     fn note(&mut self, novelty: Novelty, sighting: &Sighting, outcome: Outcome) -> bool {
         let fate = match outcome {
             Outcome::Learned => Fate::Learned,
-            Outcome::Allowed => Fate::Allowed,
+            Outcome::Allowed | Outcome::Presumed => Fate::Allowed,
             Outcome::Refused => Fate::Refused,
             Outcome::Unauthorised | Outcome::Baited => Fate::Unauthorised,
         };

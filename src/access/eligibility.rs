@@ -1,6 +1,7 @@
 //! The rules that need no model: who is exempt, who stands in for whom, and what a policy's classes permit.
 
-use crate::domain::{AccessPolicy, Agent, DataClass, DataKind, DataObject, Sensitivity};
+use super::History;
+use crate::domain::{AccessPolicy, AccessRequest, Agent, DataClass, DataKind, DataObject, Sensitivity, Verb};
 
 /// The parts of Kubernetes that read Secrets or make pods on others' behalf. Nodes are exempt by their group.
 pub const BUILT_IN_CONTROLLERS: &[&str] = &[
@@ -45,6 +46,22 @@ pub fn subject_of(user: &str) -> &str {
 /// Secrets always are protected; other data when a class names it.
 pub fn is_protected(policy: &AccessPolicy, object: &DataObject) -> bool {
     object.kind == DataKind::Secrets || policy.classes_of(object).next().is_some()
+}
+
+/// Whether acting as `object` is a way to protected data, although no class says so: it has habits of its own.
+///
+/// Pods run as `default` for want of another choice, and whoever runs as itself gains nothing.
+pub fn leads_to_data(history: &History, request: &AccessRequest, object: &DataObject) -> bool {
+    let incidental = matches!(request.verb, Verb::Mount | Verb::Enter) && object.name.as_deref() == Some("default");
+    object.kind.is_identity() && !incidental && object.user_name().is_some_and(|user| history.knows(subject_of(&user)))
+}
+
+/// Whether `object` is the identity that `agent` has already.
+pub fn is_own(agent: &Agent, object: &DataObject) -> bool {
+    match object.kind {
+        DataKind::Groups => object.name.as_ref().is_some_and(|group| agent.groups.contains(group)),
+        _ => object.user_name().is_some_and(|user| user == agent.name),
+    }
 }
 
 /// The decoy class of an object that is asked for by name. Every list could return a decoy, so none counts.

@@ -81,6 +81,7 @@ pub const COLUMNS: [(&str, Option<Concern>); FEATURES] = [
 ];
 
 /// The features of one request, and the facts behind them.
+#[derive(Debug)]
 pub struct Evidence {
     pub(super) row: Row,
     /// The agent's novelties, with those of this request.
@@ -210,7 +211,7 @@ impl Evidence {
                 let mut attempts = self.novelties.iter().filter(|it| it.fate == Fate::Unauthorised);
                 format!("tried {}", lately("forbidden object(s)", &mut attempts))
             }
-            Concern::Decoy => "touched a decoy in the last days".to_owned(),
+            Concern::Decoy => "touched a decoy, or was charged with a leak, in the last days".to_owned(),
             Concern::Trust => format!("calls from a pod that is {}", self.trust.unwrap_or(TrustState::Unknown)),
             Concern::Sensitivity => "asks for highly sensitive data".to_owned(),
         }

@@ -109,9 +109,9 @@ impl History {
         self.shard(object).shared.has(object, now)
     }
 
-    /// The number of users, ServiceAccounts and workloads on record.
-    pub fn agents(&self) -> usize {
-        self.0.iter().map(|shard| shard.agents.len()).sum()
+    /// Whether `subject` was ever allowed anything.
+    pub fn knows(&self, subject: &str) -> bool {
+        self.conduct(Key::subject(subject)).is_some_and(|conduct| conduct.known_since.is_some())
     }
 
     /// Learns from one request.
@@ -129,15 +129,16 @@ impl History {
             let changed = match (verb, outcome) {
                 (Verb::Create, _) => false,
                 _ if habit => person && shard.shared.add(key, at),
-                (Verb::Mount, Outcome::Allowed) if new => shard.on_probation.add(key, at),
-                (Verb::Mount, _) if new => shard.contested.add(key, at),
+                (Verb::Mount | Verb::Inject, Outcome::Allowed) if new => shard.on_probation.add(key, at),
+                (Verb::Mount | Verb::Inject, _) if new => shard.contested.add(key, at),
                 _ => false,
             };
             shard.revision += u64::from(changed);
         }
     }
 
-    /// Makes what a running workload mounts a habit of the workload and of its ServiceAccount, given by user name.
+    /// Makes what a running workload mounts a habit of the workload and of its ServiceAccount, given by user name. Running
+    /// as that account becomes a habit of the workload.
     ///
     /// An object is passed over while a mount of it stands refused or was only just allowed, so that running a pod
     /// launders nothing. Bare pods and Jobs, whose names do not last, get no record of their own.
@@ -146,7 +147,8 @@ impl History {
         let lasting = !matches!(workload.kind.as_str(), "Pod" | "Job");
         let account = Key::subject(service_account);
         let subjects = [Some(account), lasting.then(|| Key::subject(&workload_subject(workload)))];
-        for object in objects {
+        let runs_as = Some(DataObject::identity(service_account));
+        for object in objects.iter().filter(|it| !it.kind.is_identity()).chain(&runs_as) {
             let key = Key::object(object, Verb::Mount);
             // The doubt is renewed only by a workload that has no habit of the object, and so lapses with its pod.
             let is_stranger = !self.conduct(subjects[1].unwrap_or(account)).is_some_and(|it| it.habits.has(key, now));
@@ -157,7 +159,7 @@ impl History {
             }
             let doubted =
                 contested || shard.on_probation.get(key, now).is_some_and(|it| it.idle_hours(now) < PROBATION_HOURS);
-            for subject in subjects.into_iter().flatten() {
+            for subject in subjects.into_iter().flatten().filter(|&it| it != account || !object.kind.is_identity()) {
                 let conduct = self.conduct(subject);
                 let habit = conduct.is_some_and(|it| it.habits.has(key, now));
                 let refused = conduct.and_then(|it| it.novelties.get(key)).is_some_and(|it| it.fate == Fate::Refused);
@@ -190,6 +192,31 @@ impl History {
             let shard = self.shard_mut(key);
             shard.revision += u64::from(shard.contested.remove(key));
         }
+    }
+
+    /// Applies a person's ruling that `subject` did misuse its access.
+    pub fn confirm(&mut self, subject: &str, now: Timestamp) {
+        let (subject, now) = (Key::subject(subject), seconds(now));
+        self.shard_mut(subject).update(subject, now, |conduct| conduct.blame(1.0, now));
+    }
+
+    /// Charges those who used any of `objects` from `since` on with their leak, and returns how many did.
+    pub fn leak(&mut self, objects: &[DataObject], since: Timestamp, now: Timestamp) -> usize {
+        let (since, now) = (seconds(since), seconds(now));
+        let ways = |it| [Key::object(it, Verb::Get), Key::listing(it)].into_iter().chain(Key::covering(it)).collect();
+        let objects: Vec<Vec<Key>> = objects.iter().map(ways).collect();
+        let mut charged = 0;
+        for shard in &mut self.0 {
+            for conduct in shard.agents.values_mut() {
+                let leaked =
+                    objects.iter().filter(|ways| ways.iter().any(|&key| conduct.used(key, since, now))).count();
+                if leaked > 0 {
+                    charged += 1;
+                    shard.revision += u64::from(conduct.blame(conduct.share_of(leaked), now));
+                }
+            }
+        }
+        charged
     }
 
     /// A number that moves when `shard` has changed enough to be stored again.

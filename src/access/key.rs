@@ -3,7 +3,7 @@
 use serde::{Deserialize, Serialize};
 use sha2::{Digest, Sha256};
 
-use crate::domain::{DataKind, DataObject, Verb};
+use crate::domain::{DataKind, DataObject, Verb, Workload};
 
 /// 48 bits of SHA-256. Whoever can name a Secret could collide with a shorter or weaker hash at will.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Hash, Serialize, Deserialize)]
@@ -24,12 +24,20 @@ impl Key {
             DataKind::Secrets => "s",
             DataKind::ConfigMaps => "c",
             DataKind::PersistentVolumeClaims => "p",
+            DataKind::ServiceAccounts => "a",
+            DataKind::Users => "u",
+            DataKind::Groups => "g",
         };
         Self::of(sort, &[kind, namespace.unwrap_or_default(), name.unwrap_or_default()])
     }
 
     pub fn subject(name: &str) -> Self {
         Self::of("subject", &[name])
+    }
+
+    /// Changing the code of a workload, which reaches all that it holds.
+    pub fn redeploy(workload: &Workload) -> Self {
+        Self::of("redeploy", &[&workload.namespace, &workload.kind, &workload.name])
     }
 
     pub fn namespace(object: &DataObject) -> Self {

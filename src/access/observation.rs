@@ -3,7 +3,7 @@
 use serde::{Deserialize, Serialize};
 
 use super::{Seconds, key::Key, novelty::Novelty};
-use crate::domain::Verb;
+use crate::domain::{Answer, Verb};
 
 /// How a request ended.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
@@ -12,6 +12,8 @@ pub enum Outcome {
     Learned,
     /// It was allowed.
     Allowed,
+    /// The gate allowed it, and RBAC has yet to answer. It counts towards a sweep, and towards no habit.
+    Presumed,
     /// The gate refused it, or would have.
     Refused,
     /// RBAC or a grant ruled it out.
@@ -51,4 +53,21 @@ pub struct Observation {
     /// The risk of the request, unless it was let through unscored.
     pub(super) risk: Option<u8>,
     pub(super) sightings: Vec<Sighting>,
+}
+
+impl Observation {
+    /// What can be recorded before RBAC has answered. A denial is final, and learning can wait.
+    pub fn presumed(&self) -> Option<Self> {
+        match self.outcome {
+            Outcome::Learned => None,
+            Outcome::Allowed => Some(Self { outcome: Outcome::Presumed, risk: None, ..self.clone() }),
+            _ => Some(self.clone()),
+        }
+    }
+
+    /// What is left to record once RBAC has answered.
+    pub fn settled(self, answer: Answer) -> Option<Self> {
+        let outcome = if answer == Answer::Forbidden { Outcome::Unauthorised } else { self.outcome };
+        matches!(self.outcome, Outcome::Learned | Outcome::Allowed).then_some(Self { outcome, ..self })
+    }
 }

@@ -1,10 +1,11 @@
 //! Arguments and printing.
 
-mod accept;
 mod access;
+mod connection;
 mod crds;
 mod output;
 mod placement;
+mod ruling;
 mod serve;
 mod trust;
 
@@ -34,8 +35,8 @@ enum Command {
     /// Replay a trace under the placement scorer, and train it.
     #[command(subcommand)]
     Placement(placement::Command),
-    /// Rule a finding or a denial a false alarm, and learn from it.
-    Accept(accept::Accept),
+    #[command(flatten)]
+    Rule(ruling::Command),
     /// Serve the webhooks and reconcile (the chart runs this).
     Operator(Serve<operator::Options>),
     /// Follow and score a node's container logs (the chart runs this).
@@ -55,7 +56,7 @@ pub fn main() -> ExitCode {
         Command::Placement(command) => command.run(),
         Command::Access(command) => command.run(),
         Command::Trust(command) => command.run(),
-        Command::Accept(command) => command.run(),
+        Command::Rule(command) => command.run(),
         Command::Operator(command) => command.run(operator::run),
         Command::Agent(command) => command.run(agent::run),
         Command::Extender(command) => command.run(extender::run),

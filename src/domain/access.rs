@@ -22,9 +22,14 @@ impl Agent {
     pub fn service_account_name(namespace: &str, name: &str) -> String {
         format!("system:serviceaccount:{namespace}:{name}")
     }
+
+    /// The namespace and name of the ServiceAccount that authenticates as `user`.
+    pub fn service_account_of(user: &str) -> Option<(&str, &str)> {
+        user.strip_prefix("system:serviceaccount:")?.split_once(':')
+    }
 }
 
-/// The kinds of object that hold data, by their resource names.
+/// The kinds of object that hold data or lead to it, by their resource names.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Hash, Serialize, Deserialize, JsonSchema)]
 #[serde(rename_all = "lowercase")]
 pub enum DataKind {
@@ -34,6 +39,34 @@ pub enum DataKind {
     ConfigMaps,
     /// Protected when a data class names them.
     PersistentVolumeClaims,
+    /// Acting as one is protected when a data class names it or is granted to it, or when it has habits.
+    ServiceAccounts,
+    /// Impersonating one is protected in the same cases.
+    Users,
+    /// Impersonating one is protected when a data class names it or is granted to it.
+    Groups,
+}
+
+impl DataKind {
+    /// Every kind.
+    pub const ALL: [Self; 6] = [
+        Self::Secrets,
+        Self::ConfigMaps,
+        Self::PersistentVolumeClaims,
+        Self::ServiceAccounts,
+        Self::Users,
+        Self::Groups,
+    ];
+
+    /// Whether one acts as such an object, rather than reads it.
+    pub fn is_identity(self) -> bool {
+        matches!(self, Self::ServiceAccounts | Self::Users | Self::Groups)
+    }
+
+    /// Whether its objects are in namespaces.
+    pub fn is_namespaced(self) -> bool {
+        !matches!(self, Self::Users | Self::Groups)
+    }
 }
 
 impl fmt::Display for DataKind {
@@ -42,11 +75,14 @@ impl fmt::Display for DataKind {
             Self::Secrets => "Secret",
             Self::ConfigMaps => "ConfigMap",
             Self::PersistentVolumeClaims => "PersistentVolumeClaim",
+            Self::ServiceAccounts => "ServiceAccount",
+            Self::Users => "User",
+            Self::Groups => "Group",
         })
     }
 }
 
-/// One Secret, ConfigMap or claim, or all that a list or watch could return.
+/// One Secret, ConfigMap, claim or identity, or all that a list or watch could return.
 #[derive(Clone, Debug, PartialEq, Eq, PartialOrd, Ord, Hash, Serialize, Deserialize)]
 pub struct DataObject {
     /// Its kind.
@@ -64,9 +100,38 @@ impl DataObject {
     /// The name that stands for all that a list of Helm's releases could return.
     pub const HELM_RELEASES: &str = "sh.helm.release.v1.*";
 
-    /// A single object.
+    /// A single object. A user or group has no namespace, and ignores it.
     pub fn named(kind: DataKind, namespace: &str, name: &str) -> Self {
-        Self { kind, namespace: Some(namespace.to_owned()), name: Some(name.to_owned()) }
+        Self { kind, namespace: kind.is_namespaced().then(|| namespace.to_owned()), name: Some(name.to_owned()) }
+    }
+
+    /// The identity that authenticates as `user`, as something to act as.
+    pub fn identity(user: &str) -> Self {
+        match Agent::service_account_of(user) {
+            Some((namespace, name)) => Self::named(DataKind::ServiceAccounts, namespace, name),
+            None => Self::named(DataKind::Users, "", user),
+        }
+    }
+
+    /// Every Secret in the cluster.
+    pub fn every_secret() -> Self {
+        Self { kind: DataKind::Secrets, namespace: None, name: None }
+    }
+
+    /// The user name of a user or ServiceAccount.
+    pub fn user_name(&self) -> Option<String> {
+        match self.kind {
+            DataKind::ServiceAccounts => {
+                Some(Agent::service_account_name(self.namespace.as_ref()?, self.name.as_ref()?))
+            }
+            DataKind::Users => self.name.clone(),
+            _ => None,
+        }
+    }
+
+    /// Whether it stands for many objects.
+    pub fn is_wide(&self) -> bool {
+        self.name.is_none() || self.namespace.is_none() && self.kind.is_namespaced()
     }
 }
 
@@ -75,6 +140,7 @@ impl fmt::Display for DataObject {
         match (&self.namespace, &self.name) {
             (Some(namespace), Some(name)) => write!(f, "{} {namespace}/{name}", self.kind),
             (Some(namespace), None) => write!(f, "every {} in {namespace}", self.kind),
+            (None, Some(name)) if !self.is_wide() => write!(f, "{} {name}", self.kind),
             (None, Some(name)) => write!(f, "{} {name} in every namespace", self.kind),
             (None, None) => write!(f, "every {} in the cluster", self.kind),
         }
@@ -92,6 +158,10 @@ pub enum Verb {
     Watch,
     /// A pod or pod template that refers to the object.
     Mount,
+    /// A reference that admission added to a pod whose template lacks it. The agent is the pod's ServiceAccount.
+    Inject,
+    /// Minting a token for the identity, or impersonating it.
+    Assume,
     /// Exec, attach, port-forward or debug into a pod that holds the object.
     Enter,
     /// An update, patch or delete.

@@ -84,7 +84,7 @@ impl AccessPolicy {
         self.deputies.iter().any(|deputy| deputy.includes(agent))
     }
 
-    /// The classes that `object` is in or, for a list, could reach.
+    /// The classes that `object` is in or, for a list, could reach. An identity is in those that are granted to it.
     pub fn classes_of<'a>(&'a self, object: &'a DataObject) -> impl Iterator<Item = &'a DataClass> {
         self.data_classes.iter().filter(|class| class.contains(object))
     }
@@ -130,6 +130,7 @@ impl DataClass {
     fn contains(&self, object: &DataObject) -> bool {
         let named = |name: &String| self.names.iter().any(|pattern| WildMatch::new(pattern).matches(name));
         self.resource == object.kind && object.name.as_ref().is_none_or(named)
+            || self.granted_to.iter().any(|grantee| grantee.is(object))
     }
 }
 
@@ -177,6 +178,13 @@ pub enum PrincipalKind {
 }
 
 impl Principal {
+    fn is(&self, object: &DataObject) -> bool {
+        match (self.kind, object.kind) {
+            (PrincipalKind::Group, DataKind::Groups) => object.name.as_ref() == Some(&self.name),
+            _ => object.user_name().is_some_and(|name| self.includes(&Agent { name, groups: Vec::new() })),
+        }
+    }
+
     /// Whether `agent` is, or belongs to, this principal.
     pub fn includes(&self, agent: &Agent) -> bool {
         match self.kind {
@@ -216,6 +224,12 @@ impl Policy {
         self.access.mode.unwrap_or(self.mode)
     }
 
+    /// The policy as it applies during a pause: as in Audit.
+    pub fn paused(mut self) -> Self {
+        (self.mode, self.access.mode, self.placement.mode) = (Mode::Audit, None, None);
+        self
+    }
+
     /// When habits begin to count against an identity.
     pub fn learns_until(&self) -> Timestamp {
         self.access.learn_for.after(self.since)
@@ -233,7 +247,7 @@ impl Policies {
     }
 
     /// Every policy, in order of precedence.
-    pub fn iter(&self) -> impl Iterator<Item = &Arc<Policy>> {
+    pub fn iter(&self) -> std::slice::Iter<'_, Arc<Policy>> {
         self.0.iter()
     }
 }

@@ -20,6 +20,10 @@ pub enum Verdict {
 pub enum Cause {
     /// The request reaches no protected data, or comes from a part of Kubernetes itself.
     Exempt,
+    /// The agent is in a break-glass group.
+    BreakGlass,
+    /// A person has quarantined the agent.
+    Quarantine,
     /// The policy is still learning.
     Learning,
     /// The agent habitually uses all that it asks for.

@@ -1,8 +1,14 @@
 //! The one decision function behind every door.
 
+use std::sync::Arc;
+
+use arc_swap::ArcSwap;
+
 use super::Error;
 use crate::{
-    access::{Appraisal, Circumstances, Classifier, History, Observation, Outcome, eligibility, workload_subject},
+    access::{
+        Appraisal, Circumstances, Classifier, Evidence, History, Observation, Outcome, eligibility, workload_subject,
+    },
     domain::{
         AccessRequest, Agent, Answer, Cause, DataObject, Decision, Policy, TrustState, UnknownAgents, Verb, Verdict,
     },
@@ -15,7 +21,7 @@ const NAMED: usize = 3;
 
 /// Decides whether an agent may have the data that it asks for.
 pub struct Gate {
-    classifier: Classifier,
+    classifier: ArcSwap<Classifier>,
 }
 
 /// The gate's answer to one request.
@@ -29,6 +35,8 @@ pub struct Judgement {
     pub refused: Vec<DataObject>,
     /// What to [record](History::record), unless the request is a dry run.
     pub observation: Option<Observation>,
+    /// What the classifier was shown, if it was asked.
+    pub evidence: Option<Evidence>,
 }
 
 /// A decision, and the objects that it is about.
@@ -41,7 +49,7 @@ impl Ruling<'_> {
 
     fn into_judgement(self, subject: &str, observation: Option<Observation>) -> Judgement {
         let refused = self.1.into_iter().cloned().collect();
-        Judgement { decision: self.0, subject: subject.to_owned(), refused, observation }
+        Judgement { decision: self.0, subject: subject.to_owned(), refused, observation, evidence: None }
     }
 }
 
@@ -65,7 +73,12 @@ impl Judgement {
 impl Gate {
     /// The gate with the model that is built into the binary.
     pub fn shipped() -> Result<Self, Error> {
-        Ok(Self { classifier: Classifier::load(SHIPPED)? })
+        Ok(Self { classifier: ArcSwap::from_pointee(Classifier::load(SHIPPED)?) })
+    }
+
+    /// Judges with `classifier` from now on.
+    pub fn serve(&self, classifier: Classifier) {
+        self.classifier.store(Arc::new(classifier));
     }
 
     /// Judges a request that is yet to be served, and changes nothing. The caller applies the policy's mode.
@@ -93,20 +106,23 @@ impl Gate {
         if eligibility::is_built_in(&request.agent) {
             return Ok(Judgement::exempt(request, "a part of Kubernetes itself"));
         }
-        let objects: Vec<_> =
-            request.objects.iter().filter(|it| eligibility::is_protected(&policy.access, it)).collect();
+        let by_deputy = request.verb == Verb::Inject
+            || matches!(request.verb, Verb::Mount | Verb::Write) && policy.access.is_deputy(&request.agent);
+        let objects: Vec<_> = protected(history, request, policy).collect();
         if objects.is_empty() {
             return Ok(Judgement::exempt(request, "reaches no protected data"));
         }
-        let by_deputy = matches!(request.verb, Verb::Mount | Verb::Write) && policy.access.is_deputy(&request.agent);
         let workload = request.workload.as_ref().filter(|_| by_deputy).map(workload_subject);
         let subject = workload.as_deref().unwrap_or(eligibility::subject_of(&request.agent.name));
         let appraisal = Appraisal::new(history, subject, request, &objects, answer);
         let case = Case { request, policy, subject, objects: &objects, appraisal, by_deputy };
 
-        let ruling = match case.by_rule() {
-            Some(ruling) => ruling,
-            None => self.by_risk(&case, caller_trust)?,
+        let (ruling, evidence) = match case.by_rule(answer) {
+            Some(ruling) => (ruling, None),
+            None => {
+                let evidence = case.evidence(caller_trust);
+                (self.by_risk(&case, &evidence)?, Some(evidence))
+            }
         };
         let outcome = match (ruling.0.cause, ruling.0.verdict) {
             (Cause::Decoy, _) => Outcome::Baited,
@@ -120,18 +136,17 @@ impl Gate {
         let scored = !matches!(ruling.0.cause, Cause::Exempt | Cause::Learning | Cause::Habit);
         let observation =
             if unjudged { None } else { case.appraisal.observation(outcome, scored.then_some(ruling.0.risk)) };
-        Ok(ruling.into_judgement(subject, observation))
+        Ok(Judgement { evidence, ..ruling.into_judgement(subject, observation) })
     }
 
-    fn by_risk<'a>(&self, case: &Case<'a>, trust: Option<TrustState>) -> Result<Ruling<'a>, Error> {
+    fn by_risk<'a>(&self, case: &Case<'a>, evidence: &Evidence) -> Result<Ruling<'a>, Error> {
         let Case { subject, policy, appraisal, .. } = case;
         let new: Vec<_> = appraisal.new_objects().collect();
-        let sensitivity = new.iter().filter_map(|object| eligibility::sensitivity(&policy.access, object)).max();
-        let evidence = appraisal.evidence(Circumstances { trust, sensitivity });
-        let risk = self.classifier.risk(&evidence)?;
+        let classifier = self.classifier.load();
+        let risk = classifier.risk(evidence)?;
         let unfamiliar = format!("{subject} has no habit of using {}", name_some(&new));
         if risk >= Classifier::DENY_FROM {
-            let deeds = self.classifier.reasons(&evidence)?.into_iter().map(|deed| format!("{subject} {deed}"));
+            let deeds = classifier.reasons(evidence)?.into_iter().map(|deed| format!("{subject} {deed}"));
             let reasons = deeds.chain([unfamiliar]).collect();
             return Ok(Ruling(Decision { verdict: Verdict::Deny, cause: Cause::Classifier, risk, reasons }, new));
         }
@@ -155,8 +170,17 @@ impl Gate {
 }
 
 impl<'a> Case<'a> {
+    fn evidence(&self, trust: Option<TrustState>) -> Evidence {
+        let classes = self.appraisal.new_objects().filter_map(|it| eligibility::sensitivity(&self.policy.access, it));
+        self.appraisal.evidence(Circumstances { trust, sensitivity: classes.max() })
+    }
+
     /// The ruling, if the request needs no model.
-    fn by_rule(&self) -> Option<Ruling<'a>> {
+    fn by_rule(&self, answer: Answer) -> Option<Ruling<'a>> {
+        let is_deputy = || self.policy.access.is_deputy(&self.request.agent);
+        if self.request.verb == Verb::Assume && is_deputy() {
+            return Some(Ruling::allow(Cause::Exempt, "a deputy acts for others, who are judged themselves"));
+        }
         if self.request.verb == Verb::Create {
             return Some(Ruling::allow(Cause::Exempt, "creates the object, and so learns nothing from it"));
         }
@@ -170,6 +194,8 @@ impl<'a> Case<'a> {
             Some(Ruling::allow(Cause::Learning, "the policy is still learning"))
         } else if self.by_deputy && self.request.workload.is_none() {
             Some(Ruling::allow(Cause::Exempt, "a deputy's write that gives no workload any data"))
+        } else if (self.request.verb, answer) == (Verb::Get, Answer::Missing) && is_deputy() {
+            Some(Ruling::allow(Cause::Exempt, "a deputy looks before it creates"))
         } else {
             None
         }
@@ -185,17 +211,34 @@ impl<'a> Case<'a> {
     fn grants(&self) -> Option<Ruling<'a>> {
         let ungranted = |agent: &Agent, object: &DataObject| {
             let class = eligibility::ungranted(&self.policy.access, agent, object)?;
-            let relation = if object.name.is_some() { "is in" } else { "includes" };
+            let relation = match object.name {
+                _ if class.resource != object.kind => "is granted",
+                Some(_) => "is in",
+                None => "includes",
+            };
             Some(format!("{object} {relation} data class {}, which is not granted to {}", class.name, self.subject))
         };
         if self.by_deputy && self.request.workload.is_some() {
             // The deputy's own grants are not the workload's, which keeps what it already has.
             let workload = Agent { name: self.subject.to_owned(), groups: Vec::new() };
-            deny(Cause::Grant, self.appraisal.new_objects(), |object| ungranted(&workload, object))
+            // What is injected may also be granted to the pod's account, since running as that was judged.
+            let by_account = |it| self.request.verb == Verb::Inject && ungranted(&self.request.agent, it).is_none();
+            deny(Cause::Grant, self.appraisal.new_objects(), |it| ungranted(&workload, it).filter(|_| !by_account(it)))
         } else {
             deny(Cause::Grant, self.objects.iter().copied(), |object| ungranted(&self.request.agent, object))
         }
     }
+}
+
+/// The objects of `request` that the gate protects.
+pub(super) fn protected<'a>(
+    history: &History,
+    request: &'a AccessRequest,
+    policy: &Policy,
+) -> impl Iterator<Item = &'a DataObject> {
+    let others = request.objects.iter().filter(|it| !eligibility::is_own(&request.agent, it));
+    others
+        .filter(|it| eligibility::is_protected(&policy.access, it) || eligibility::leads_to_data(history, request, it))
 }
 
 /// A denial of those `objects` to which there is an `objection`, if any.

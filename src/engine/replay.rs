@@ -1,9 +1,9 @@
 //! Runs logged requests through the gate, with the history that they themselves build up.
 
-use std::collections::HashMap;
+use std::{collections::HashMap, sync::Arc};
 
-use super::{Error, Gate, History, Judgement};
-use crate::domain::{AccessRequest, Agent, Answer, DataObject, Labels, Policies, Policy, Verb, Verdict, Workload};
+use super::{Error, Exceptions, Gate, History, Inquiry, Judgement};
+use crate::domain::{AccessRequest, Agent, Answer, DataObject, Labels, Policies, Policy, Verb, Workload};
 
 /// The one label of a namespace that its name tells.
 pub const NAME_LABEL: &str = "kubernetes.io/metadata.name";
@@ -21,6 +21,24 @@ pub struct Logged {
     pub answer: Answer,
     /// Whether it was a dry run, which changes no history.
     pub dry_run: bool,
+    /// The name of the pod that the caller's token is bound to.
+    pub calling_pod: Option<String>,
+    /// Whether the event shows that another of Wardkeep's doors has judged the request.
+    pub judged: bool,
+    /// Whether that door refused it.
+    pub refused: bool,
+    /// Whether the event is from before the answer, so that a later one will tell more.
+    pub pending: bool,
+    /// Whether the body showed only a part of the pod template, as that of `kubectl set image` does.
+    pub partial: bool,
+}
+
+impl Logged {
+    /// The question that it puts to the gate.
+    pub fn inquiry(&self) -> Inquiry<'_> {
+        let impersonator = self.impersonator.as_ref();
+        Inquiry { request: &self.request, impersonator, caller_trust: None, answer: self.answer }
+    }
 }
 
 /// A gate and its history, fed in order of time.
@@ -29,6 +47,7 @@ pub struct Replay<'a> {
     policies: Policies,
     uncovered: &'a [&'a str],
     history: History,
+    exceptions: Exceptions,
     /// What the pods of each workload hold, by namespace and name.
     holdings: HashMap<(String, String), Vec<DataObject>>,
 }
@@ -36,49 +55,31 @@ pub struct Replay<'a> {
 impl<'a> Replay<'a> {
     /// Starts from an empty history. No policy covers the namespaces in `uncovered`.
     pub fn new(gate: &'a Gate, policies: Policies, uncovered: &'a [&'a str]) -> Self {
-        Self { gate, policies, uncovered, history: History::default(), holdings: HashMap::new() }
+        let (history, exceptions) = Default::default();
+        Self { gate, policies, uncovered, history, exceptions, holdings: HashMap::new() }
     }
 
     /// Judges the next request as Enforce would have, and learns from it.
     pub fn step(&mut self, logged: &mut Logged) -> Result<Judgement, Error> {
-        if let (Verb::Enter, Some(pod)) = (logged.request.verb, &logged.request.workload) {
-            match self.held_by(pod) {
-                Some(objects) => logged.request.objects = objects.to_vec(),
-                None => return Ok(Judgement::exempt(&logged.request, "the log does not show what the pod holds")),
+        let request = &mut logged.request;
+        if let Some(workload) = request.workload.as_ref().filter(|_| request.verb == Verb::Enter || logged.partial) {
+            request.objects.extend_from_slice(self.held_by(workload).unwrap_or_default());
+            request.objects.sort();
+            request.objects.dedup();
+            if request.objects.is_empty() {
+                return Ok(Judgement::exempt(request, "the log does not show what the pod holds"));
             }
         }
-        let Logged { request, answer, .. } = &*logged;
-        let Some(policy) = self.governing(request) else {
-            return Ok(Judgement::exempt(request, "no policy covers the namespace"));
+        let policies = governing(&self.policies, self.uncovered, request);
+        let Some(mut hearing) = self.gate.hear(&self.history, &self.exceptions, policies, logged.inquiry())? else {
+            return Ok(Judgement::exempt(&logged.request, "no policy covers the namespace"));
         };
-        let mut judgement = self.gate.judge_answered(&self.history, request, policy, None, *answer)?;
-        let mut other = None;
-        if let Some(agent) = logged.impersonator.clone() {
-            let own = AccessRequest { agent, ..request.clone() };
-            let mut own = self.gate.judge_answered(&self.history, &own, policy, None, *answer)?;
-            let gravity = |it: &Judgement| (it.decision.verdict, it.decision.risk);
-            if gravity(&own) > gravity(&judgement) {
-                std::mem::swap(&mut own, &mut judgement);
-            }
-            // A request that one of the two is denied becomes no habit of the other.
-            let denied = |it: &Judgement| it.decision.verdict == Verdict::Deny;
-            other = (denied(&own) == denied(&judgement)).then_some(own.observation).flatten();
-        }
+        let (observations, judgement) = (hearing.take_observations(), hearing.judgement);
         if !logged.dry_run {
-            judgement.observation.iter().chain(&other).for_each(|observation| self.history.record(observation));
+            observations.for_each(|observation| self.history.record(&observation));
             self.run_workload(logged);
         }
         Ok(judgement)
-    }
-
-    /// A request across all namespaces falls to the policy of the highest priority.
-    fn governing(&self, request: &AccessRequest) -> Option<&Policy> {
-        match request.objects.first().and_then(|object| object.namespace.as_ref()) {
-            Some(namespace) if self.uncovered.contains(&namespace.as_str()) => None,
-            Some(namespace) => self.policies.governing(&Labels::from([(NAME_LABEL.to_owned(), namespace.clone())])),
-            None => self.policies.iter().next(),
-        }
-        .map(|policy| &**policy)
     }
 
     /// Does what the operator does on seeing a workload's pods run.
@@ -92,6 +93,19 @@ impl<'a> Replay<'a> {
     /// A pod is named after its workload, with up to two suffixes.
     fn held_by(&self, pod: &Workload) -> Option<&[DataObject]> {
         let names = std::iter::successors(Some(pod.name.as_str()), |name| Some(name.rsplit_once('-')?.0));
-        names.take(3).find_map(|name| self.holdings.get(&(pod.namespace.clone(), name.to_owned()))).map(Vec::as_slice)
+        let mut names = names.take(if pod.kind == "Pod" { 3 } else { 1 });
+        names.find_map(|name| self.holdings.get(&(pod.namespace.clone(), name.to_owned()))).map(Vec::as_slice)
+    }
+}
+
+/// A request across all namespaces is before every policy.
+fn governing<'p>(policies: &'p Policies, uncovered: &[&str], request: &AccessRequest) -> &'p [Arc<Policy>] {
+    match request.objects.first().and_then(|object| object.namespace.as_ref()) {
+        Some(namespace) if uncovered.contains(&namespace.as_str()) => &[],
+        Some(namespace) => {
+            let labels = Labels::from([(NAME_LABEL.to_owned(), namespace.clone())]);
+            policies.governing(&labels).map_or(&[], std::slice::from_ref)
+        }
+        None => policies.iter().as_slice(),
     }
 }

@@ -323,4 +323,5 @@ fn kubernetes_itself_and_unclassed_config_maps_are_exempt() {
     assert_eq!(cluster.ask("stranger", Verb::Mount, settings).cause, Cause::Exempt);
 }
 
+mod hearing;
 mod history;

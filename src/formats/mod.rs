@@ -5,5 +5,6 @@ pub mod input;
 pub mod logs;
 pub mod pod;
 pub mod policy;
+pub mod proxy;
 pub mod table;
 pub mod trace;

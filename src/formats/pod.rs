@@ -24,6 +24,13 @@ pub fn service_account(namespace: &str, spec: &PodSpec) -> String {
     Agent::service_account_name(namespace, spec.service_account_name.as_deref().unwrap_or("default"))
 }
 
+/// All that a pod with `spec` gets: its [`references`], and the ServiceAccount that it runs as.
+pub fn reach(namespace: &str, spec: &PodSpec) -> Vec<DataObject> {
+    let mut objects = references(namespace, spec);
+    objects.push(DataObject::identity(&service_account(namespace, spec)));
+    objects
+}
+
 /// Every Secret, ConfigMap and claim that `spec` refers to, sorted and without repeats.
 pub fn references(namespace: &str, spec: &PodSpec) -> Vec<DataObject> {
     let containers = spec.containers.iter().chain(spec.init_containers.iter().flatten());

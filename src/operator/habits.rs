@@ -44,7 +44,7 @@ fn accept(operator: &Operator, applied: &HashSet<String>) -> HashSet<String> {
     let mut rulings = operator.overrides.all();
     rulings.sort_by_key(|ruling| ruling.covers_until());
     for ruling in rulings.iter().filter(|ruling| ruling.uid().is_some_and(|uid| !applied.contains(&uid))) {
-        if let Some(identity) = &ruling.spec.identity {
+        if let (crate::api::Action::Accept, Some(identity)) = (ruling.spec.action, &ruling.spec.identity) {
             let objects: Vec<DataObject> = ruling.spec.objects.iter().map(Into::into).collect();
             operator.context.history.write().accept(identity, &objects, ruling.covers_until());
             tracing::info!(identity, author = ruling.spec.author, ruling = ruling.name_any(), "access was accepted");

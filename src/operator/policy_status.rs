@@ -45,9 +45,7 @@ pub async fn keep(operator: &Operator, registration: &mut Registration, schedule
             }
         }
 
-        for ruling in
-            operator.overrides.all().iter().filter(|it| TrustOverride::KEPT_FOR.after(it.covers_until()) < now)
-        {
+        for ruling in operator.overrides.all().iter().filter(|it| it.expires() < now) {
             if ruling.metadata.deletion_timestamp.is_none()
                 && let Err(error) = overrides.delete_opt(&ruling.name_any(), &DeleteParams::default()).await
             {

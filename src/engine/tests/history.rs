@@ -3,14 +3,73 @@
 use super::*;
 
 #[test]
-fn a_running_workload_may_be_applied_again_by_anyone() {
+fn changing_a_running_workload_is_one_new_thing_however_much_it_holds() {
     let mut cluster = Cluster::new();
     let names: Vec<_> = (0..20).map(|index| format!("part-{index}")).collect();
     let names: Vec<_> = names.iter().map(String::as_str).collect();
     cluster.history.seed(&workload("Deployment", "web"), APP, &secrets(&names), cluster.now);
-    assert_eq!(cluster.apply("carol", workload("Deployment", "web"), &names).verdict, Verdict::Allow);
+    assert_eq!(
+        outcome(&cluster.apply("bob", workload("Deployment", "web"), &names)),
+        (Verdict::Allow, Cause::Classifier)
+    );
     assert_eq!(cluster.ask(APP, Verb::Get, secrets(&names)).cause, Cause::Habit);
-    assert_eq!(cluster.apply("carol", workload("Deployment", "copy"), &names).verdict, Verdict::Deny);
+    assert_eq!(cluster.apply("bob", workload("Deployment", "copy"), &names).verdict, Verdict::Deny);
+    cluster.trust = Some(TrustState::Untrusted);
+    assert_eq!(cluster.apply("alice", workload("Deployment", "web"), &names).verdict, Verdict::Deny);
+}
+
+#[test]
+fn a_leak_costs_its_users_new_access_by_their_share_and_for_some_days() {
+    let mut cluster = Cluster::new();
+    cluster.policy.access.learn_for = Period::seconds(3 * DAY as u32 + 1);
+    for index in 0..100 {
+        cluster.mount("broad", &["app-1", &format!("own-{index}")]);
+    }
+    cluster.mount("team", &["app-1", "one", "two", "three", "four"]);
+    cluster.wait(DAY);
+    let (now, ago) = (cluster.now, |hours| SignedDuration::from_hours(hours));
+    assert_eq!(cluster.history.leak(&secrets(&["app-1"]), now - ago(1), now), 0, "nobody used it so lately");
+    assert_eq!(cluster.history.leak(&secrets(&["app-1"]), now - ago(48), now), 3);
+
+    for user in ["alice", "team"] {
+        assert!(cluster.mount(user, &["cache"]).reasons[0].contains("charged with a leak"), "{user}");
+    }
+    assert_eq!(cluster.mount("alice", &["app-2"]).verdict, Verdict::Allow);
+    for user in ["bob", "broad"] {
+        assert_eq!(cluster.mount(user, &["cache"]).verdict, Verdict::Allow, "{user}");
+    }
+    cluster.wait(7 * DAY);
+    assert_eq!(cluster.mount("alice", &["cache"]).verdict, Verdict::Allow);
+}
+
+#[test]
+fn a_later_accept_outlasts_a_confirmation_that_is_applied_again() {
+    let mut cluster = Cluster::new();
+    let confirmed = cluster.now;
+    cluster.history.confirm("alice", confirmed);
+    assert_eq!(cluster.mount("alice", &["cache"]).verdict, Verdict::Deny);
+    cluster.wait(1);
+    cluster.history.accept("alice", &[], cluster.now);
+    cluster.history.confirm("alice", confirmed);
+    assert_eq!(cluster.mount("alice", &["queue"]).verdict, Verdict::Allow);
+}
+
+#[test]
+fn a_read_counts_towards_a_sweep_at_once_and_towards_habit_only_if_rbac_serves_it() {
+    let mut cluster = Cluster::new();
+    let read = |cluster: &mut Cluster, user, name: &str, answer: Option<Answer>| {
+        let judgement = cluster.judge(user, Verb::Get, secrets(&[name]), None, Answer::Served);
+        let presumed = judgement.observation.as_ref().and_then(Observation::presumed);
+        let settled = judgement.observation.zip(answer).and_then(|(it, answer)| it.settled(answer));
+        presumed.iter().chain(&settled).for_each(|observation| cluster.history.record(observation));
+        judgement.decision
+    };
+    assert!((0..10).any(|index| read(&mut cluster, "alice", &format!("loot-{index}"), None).verdict == Verdict::Deny));
+    for day in 0..5 {
+        assert_ne!(read(&mut cluster, "bob", "forbidden", Some(Answer::Forbidden)).cause, Cause::Habit);
+        assert_eq!(read(&mut cluster, "bob", "served", Some(Answer::Served)).cause == Cause::Habit, day > 1);
+        cluster.wait(DAY);
+    }
 }
 
 #[test]
@@ -63,7 +122,7 @@ fn steady_habits_cause_one_write_a_week() {
             cluster.history.seed(&workload("Pod", &format!("web-{hour}")), APP, &secrets(&["db"]), cluster.now);
             cluster.wait(HOUR);
         }
-        (cluster.revisions(), cluster.history.agents())
+        (cluster.revisions(), cluster.stored().concat().len())
     };
     let (revisions, agents) = live(1);
     assert_eq!(live(28 * 24), (revisions + 4, agents));

@@ -150,6 +150,11 @@ impl Event<'_> {
             impersonator: self.impersonated_user.as_ref().map(|_| self.user.agent()),
             runs_as: runs_as.filter(|_| self.code() < 300),
             answer: self.answer(),
+            calling_pod: None,
+            judged: false,
+            refused: false,
+            pending: false,
+            partial: false,
             // A read ignores the parameter, and is served.
             dry_run: matches!(verb, Verb::Mount | Verb::Write | Verb::Create) && self.parameter("dryRun").is_some(),
         })

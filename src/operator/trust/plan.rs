@@ -116,7 +116,7 @@ fn cases<'a>(snapshot: &'a Snapshot, ledger: &Ledger) -> BTreeMap<Workload, Case
     for profile in snapshot.profiles.iter().filter(|it| it.name_any() == TrustProfile::name_for(&it.workload())) {
         cases.entry(profile.workload()).or_default().profile = Some(profile);
     }
-    for ruling in &snapshot.rulings {
+    for ruling in snapshot.rulings.iter().filter(|ruling| ruling.spec.action == crate::api::Action::Accept) {
         if let Some(case) = ruling.spec.workload.as_ref().and_then(|workload| cases.get_mut(workload)) {
             case.rulings.push(ruling);
         }

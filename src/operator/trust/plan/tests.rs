@@ -218,10 +218,8 @@ fn a_ruling_lifts_earlier_findings_and_no_later_ones() {
     let spec = TrustOverrideSpec {
         action: Action::Accept,
         workload: Some(web()),
-        identity: None,
-        objects: Vec::new(),
-        reason: None,
         author: Some("ops".into()),
+        ..TrustOverrideSpec::default()
     };
     let mut ruling = TrustOverride::new("ruling", spec);
     ruling.metadata.creation_timestamp = Some(world.now.into());
