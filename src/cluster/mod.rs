@@ -1,6 +1,7 @@
 //! Plumbing that the operator, the webhooks, the agent and the extender share.
 
 mod annotations;
+mod background;
 mod cache;
 mod certificates;
 mod container;
@@ -15,8 +16,10 @@ pub mod quantity;
 pub mod serve;
 mod store;
 mod tolerant;
+mod uplink;
 
 pub use annotations::Annotations;
+pub use background::in_background;
 pub use cache::Cache;
 pub use certificates::{Authority, Token};
 pub use container::{Container, Launch};
@@ -27,6 +30,7 @@ pub use process::{Process, every, metric};
 pub use profiles::Profiles;
 pub use store::{Store, applying};
 pub use tolerant::Tolerant;
+pub use uplink::Uplink;
 
 /// The key, in an authenticated user's extras, of the pod that its token is bound to.
 pub const POD_NAME_CLAIM: &str = "authentication.kubernetes.io/pod-name";
