@@ -9,6 +9,8 @@ use super::{
 };
 use crate::ml::runtime::Error;
 
+const SHIPPED: &[u8] = include_bytes!("../../models/access.onnx");
+
 /// Points of risk for each unit of log-odds. Probabilities would crowd at 0 and 100.
 const POINTS: f32 = 6.0;
 
@@ -27,7 +29,12 @@ impl Classifier {
     /// The risk from which a request is denied: even odds.
     pub const DENY_FROM: u8 = 50;
 
-    /// Loads a model that [`train`](super::training::train) wrote.
+    /// The model that is built into the binary.
+    pub fn shipped() -> Result<Self, Error> {
+        Self::load(SHIPPED)
+    }
+
+    /// Loads a model that [`Lessons::fit`](super::training::Lessons::fit) wrote.
     pub fn load(onnx: &[u8]) -> Result<Self, Error> {
         Ok(Self { trees: Trees::load(onnx, FEATURES)?, remembered: Mutex::default() })
     }
@@ -48,6 +55,11 @@ impl Classifier {
         let first_count = ranked.iter().map(|&(concern, _)| concern).find(|&concern| counts(concern));
         ranked.retain(|&(concern, _)| !counts(concern) || Some(concern) == first_count);
         Ok(ranked.into_iter().take(MOST_REASONS).map(|(concern, _)| evidence.describe(concern)).collect())
+    }
+
+    /// For each of many rows, whether it is denied.
+    pub(super) fn denies(&self, rows: &[Row]) -> Result<Vec<bool>, Error> {
+        Ok(self.trees.log_odds(rows.as_flattened())?.into_iter().map(|it| risk(it) >= Self::DENY_FROM).collect())
     }
 
     fn risks(&self, rows: &[Row]) -> Result<Vec<u8>, Error> {
@@ -79,7 +91,7 @@ mod tests {
 
     #[test]
     fn raising_a_feature_never_lowers_the_shipped_models_risk() {
-        let trees = Trees::load(include_bytes!("../../models/access.onnx"), FEATURES).unwrap();
+        let trees = Trees::load(SHIPPED, FEATURES).unwrap();
         let mut random = ChaCha8Rng::seed_from_u64(1);
         // Mostly zeros, or nearly every row would be certain misuse.
         let mut value = |chance| f32::from(random.random_bool(chance)) * random.random::<f32>().powi(2) * 12.0;

@@ -12,6 +12,7 @@ mod features;
 mod habits;
 mod history;
 mod key;
+pub mod knowledge;
 mod novelty;
 mod observation;
 mod pace;

@@ -3,15 +3,8 @@
 use super::trees::{self, Examples, FitError, Growth, Trees};
 use crate::ml::{onnx::Model, runtime};
 
-const GROWTH: Growth = Growth {
-    trees: 150,
-    depth: 4,
-    learning_rate: 0.1,
-    sample: 0.8,
-    benign_weight: 1.0,
-    monotone: false,
-    per_operator: 5,
-};
+const GROWTH: Growth =
+    Growth { trees: 150, depth: 4, learning_rate: 0.1, sample: 0.8, monotone: false, per_operator: 5 };
 
 /// The metadata that holds the columns' names, as a JSON list. A change of format changes it.
 const COLUMNS: &str = "wardkeep.table.v1";

@@ -19,12 +19,14 @@ const OUTPUT: &str = "log_odds";
 pub struct FitError(#[from] ForustError);
 
 /// Labelled rows.
-#[derive(Default)]
+#[derive(Clone, Default)]
 pub struct Examples {
     /// The values of all rows, one row after another.
     pub values: Vec<f32>,
     /// For each row, whether it is misuse.
     pub labels: Vec<bool>,
+    /// For each row, how many it counts as. Rows beyond its end count once.
+    pub weights: Vec<f64>,
 }
 
 /// How the trees are grown.
@@ -37,8 +39,6 @@ pub struct Growth {
     pub learning_rate: f32,
     /// The share of the rows that each sees.
     pub sample: f32,
-    /// How many rows of misuse one benign row outweighs.
-    pub benign_weight: f64,
     /// Whether a higher value may only ever raise the probability.
     pub monotone: bool,
     /// How many share one ONNX operator. The embedded back end takes time quadratic in this, while ONNX Runtime pays
@@ -57,7 +57,7 @@ fn boost(examples: &Examples, growth: &Growth, seed: u64) -> Result<GradientBoos
     let column = |index| examples.values.iter().skip(index).step_by(width).map(|&value| f64::from(value));
     let columns: Vec<_> = (0..width).flat_map(column).collect();
     let labels: Vec<_> = examples.labels.iter().map(|&label| f64::from(label)).collect();
-    let weights: Vec<_> = examples.labels.iter().map(|&label| if label { 1.0 } else { growth.benign_weight }).collect();
+    let weights: Vec<_> = examples.weights.iter().copied().chain(std::iter::repeat(1.0)).take(rows).collect();
     let constraints = growth.monotone.then(|| (0..width).map(|index| (index, Constraint::Positive)).collect());
     let mut booster = GradientBooster::default()
         .set_iterations(growth.trees)
@@ -159,15 +159,7 @@ mod tests {
             examples.labels.push(row[0] - row[1] * row[2] > 0.3);
             examples.values.extend(row.map(|value| if random.random_bool(0.1) { f32::NAN } else { value }));
         }
-        let growth = Growth {
-            trees: 10,
-            depth: 3,
-            learning_rate: 0.3,
-            sample: 0.8,
-            benign_weight: 1.0,
-            monotone: false,
-            per_operator: 3,
-        };
+        let growth = Growth { trees: 10, depth: 3, learning_rate: 0.3, sample: 0.8, monotone: false, per_operator: 3 };
         let booster = boost(&examples, &growth, 1).unwrap();
         let served = Trees::load(&export(&booster, 3, 3).to_bytes(), 3).unwrap().log_odds(&examples.values).unwrap();
         assert_eq!(served.len(), 300);

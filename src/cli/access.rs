@@ -6,7 +6,7 @@ mod table;
 use std::{path::PathBuf, process::ExitCode};
 
 use super::output;
-use crate::access::training;
+use crate::access::training::{Lessons, SHIPPED_SEED};
 
 /// The subcommands of `wardkeep access`.
 #[derive(clap::Subcommand)]
@@ -23,7 +23,7 @@ pub enum Command {
         #[arg(long, value_name = "FILE")]
         model: PathBuf,
         /// Seeds the scenarios.
-        #[arg(long, default_value_t = output::SEED)]
+        #[arg(long, default_value_t = SHIPPED_SEED)]
         seed: u64,
     },
 }
@@ -36,9 +36,9 @@ impl Command {
             Self::Train(arguments) => table::train(&arguments)?,
             Self::Predict(arguments) => table::predict(&arguments)?,
             Self::TrainGate { model, seed } => {
-                let trained = training::train(seed)?;
-                output::save(&model, &trained.onnx)?;
-                eprintln!("Trained on {} benign requests and {} of misuse.", trained.benign, trained.misuse);
+                let lessons = Lessons::generate(seed);
+                output::save(&model, &lessons.fit(seed)?)?;
+                eprintln!("Trained on {} benign requests and {} of misuse.", lessons.benign, lessons.misuse);
             }
         }
         Ok(ExitCode::SUCCESS)

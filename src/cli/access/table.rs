@@ -72,7 +72,7 @@ pub fn train(arguments: &Train) -> anyhow::Result<()> {
         let mut names: Vec<_> = features.into_iter().map(|(_, name)| name).collect();
         // Ties between splits go to the earlier column.
         names.sort_unstable();
-        let examples = Examples { values: values(&table, &names)?, labels };
+        let examples = Examples { values: values(&table, &names)?, labels, weights: Vec::new() };
         let onnx = table::train(&names, &examples, arguments.seed)?;
         for (_, name) in skipped {
             eprintln!("wardkeep: column {} holds no numbers, and is left out", printable(name));
