@@ -18,6 +18,7 @@ pub mod formats;
 pub mod engine;
 
 pub mod access;
+pub mod forecast;
 pub mod placement;
 pub mod trust;
 

@@ -1,0 +1,53 @@
+//! What is about to become risky? After Jain, Buduru and Chhabra, *An approach to predictively securing critical cloud
+//! infrastructures through probabilistic modeling*.
+//!
+//! A [`Rule`] bins rows of signals and says which are risky. The visited bins are clustered into abstract states, an
+//! [`Mdp`] over those is solved, and its policy shapes a [`Tree`] of futures whose leaves sum to the forecast.
+
+mod abstraction;
+mod chain;
+mod mdp;
+mod memory;
+mod model;
+mod rule;
+mod skill;
+mod solver;
+mod states;
+mod stored;
+#[cfg(test)]
+mod tests;
+mod tree;
+
+pub use abstraction::{Abstraction, Partition, Points};
+pub use mdp::{Action, Choice, Mdp, Members, accuracy};
+pub use model::{DISCOUNT, Model, Settings, Step};
+pub use rule::{ALPHA, Rule, Signal};
+pub use skill::{Band, Skill};
+pub use solver::{Solution, Solver};
+pub use states::State;
+pub use tree::Tree;
+
+/// A model could not be fitted or read.
+#[derive(Debug, PartialEq, thiserror::Error)]
+pub enum Error {
+    /// The rule can never be met.
+    #[error("no row could ever be risky: give some column a weight")]
+    NeverRisky,
+    /// The tree would have no leaves, or no branches.
+    #[error("the solver's policy takes one action in every state, so it cannot tell risky ones; try another solver")]
+    OneAction,
+    /// The bytes are something else.
+    #[error("it is not {0}")]
+    Foreign(&'static str),
+    /// The bytes are from another release.
+    #[error("it has format version {found}, and this Wardkeep reads version {known}")]
+    Version {
+        /// The version of the bytes.
+        found: u8,
+        /// The version that is understood.
+        known: u8,
+    },
+    /// The bytes were cut short or changed.
+    #[error("it is damaged")]
+    Damaged,
+}

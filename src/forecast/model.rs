@@ -1,0 +1,155 @@
+//! A forecaster for one series: bins, abstract states, the solved process, and the transitions that it keeps learning.
+
+use serde::{Deserialize, Serialize};
+
+use super::{
+    Abstraction, Action, Error, Mdp, Rule, Solver, State, Tree, chain::Chain, chain::Origin, mdp, memory::Memory,
+    states::States, stored::Format,
+};
+
+/// The paper's γ.
+pub const DISCOUNT: f64 = 0.1;
+const FORMAT: Format = Format { magic: b"wardkeep forecast", version: 1, what: "a model from `forecast fit`" };
+/// A safe state that was never left is assumed to turn risky this often: with nothing unsafe, and at the threshold.
+const PRIOR: [f64; 2] = [0.002, 0.06];
+/// No state is assumed to stay risky more surely than this.
+const SUREST_PRIOR: f64 = 0.9;
+/// Safe states are grouped by how many of these parts of the threshold their risk has reached.
+const GRADES: f64 = 3.0;
+
+/// How to fit.
+#[derive(Clone, Copy, Debug, Default)]
+pub struct Settings {
+    /// The most abstract states. By default the root of the number of rows, from 16 to 64.
+    pub states: Option<usize>,
+    /// How binned states are clustered, where there are more.
+    pub abstraction: Abstraction,
+    /// How the process is solved.
+    pub solver: Solver,
+    /// The seed of the clustering.
+    pub seed: u64,
+}
+
+/// One step of a series.
+#[derive(Clone, Copy, Debug)]
+pub struct Step<'a> {
+    /// A value for each of the rule's signals, NaN where there is none.
+    pub row: &'a [f64],
+    /// How many steps are missing before it.
+    pub gap: usize,
+}
+
+/// A fitted forecaster, and where in its series it stands.
+#[derive(Clone, Debug, Serialize, Deserialize)]
+pub struct Model {
+    rule: Rule,
+    states: States,
+    policy: Vec<Action>,
+    chain: Chain,
+    memory: Memory,
+    bins: Vec<u8>,
+    /// The latest row's state.
+    at: usize,
+    /// Whether the next row is known to follow that one.
+    #[serde(skip)]
+    joined: bool,
+}
+
+impl Model {
+    /// Fits `steps`, and stands at the last.
+    pub fn fit(rule: Rule, steps: &[Step], settings: &Settings) -> Result<Self, Error> {
+        if !rule.is_risky(&rule.example(true)) {
+            return Err(Error::NeverRisky);
+        }
+        let rows: Vec<_> = steps.iter().map(|step| step.row).collect();
+        let (states, visits) = States::fit(&rule, &rows, settings);
+        let members: Vec<_> = states.all.iter().map(|state| state.members).collect();
+        let moves = (1..steps.len()).filter(|&it| steps[it].gap == 0).map(|it| (visits[it - 1], visits[it]));
+        let policy = settings.solver.solve(&Mdp::new(&members, rule.total_weight(), moves), DISCOUNT).policy;
+        let origins = (0..policy.len()).map(|state| origin(&rule, &states.all, &policy, state));
+        let chain = Chain::new(origins.collect::<Option<_>>().ok_or(Error::OneAction)?);
+        let bins = vec![0; rule.signals.len()];
+        let mut model = Self { rule, states, policy, chain, memory: Memory::default(), bins, at: 0, joined: false };
+        for (step, state) in steps.iter().zip(visits) {
+            model.rule.bin(step.row, &mut model.bins);
+            model.enter(state, step.gap);
+        }
+        Ok(model)
+    }
+
+    /// Moves on to `step`, and learns from the move.
+    pub fn observe(&mut self, step: Step) {
+        self.rule.bin(step.row, &mut self.bins);
+        self.enter(self.states.place(&self.bins, self.rule.is_risky(step.row)), step.gap);
+    }
+
+    fn enter(&mut self, state: usize, gap: usize) {
+        if self.joined && gap == 0 {
+            self.chain.learn(self.at, self.memory.cues(0), state);
+        }
+        self.memory.skip(gap);
+        self.memory.push(self.chain.is_leaf(state));
+        (self.at, self.joined) = (state, true);
+    }
+
+    /// The futures of the latest row, `steps` deep.
+    pub fn tree(&self, steps: usize) -> Tree {
+        Tree::grow(&self.chain, &self.memory, self.at, steps)
+    }
+
+    /// The signals behind `tree`'s probability, each with the share of it that ends with the signal unsafe. The
+    /// greatest is first.
+    pub fn drivers(&self, tree: &Tree) -> Vec<(usize, f64)> {
+        let mut shares = vec![0.0; self.rule.signals.len()];
+        for &(leaf, chance) in &tree.leaves {
+            self.states.all[leaf].raised.iter().for_each(|&signal| shares[signal] += chance / tree.probability);
+        }
+        let mut drivers: Vec<_> = shares.into_iter().enumerate().filter(|(_, share)| *share > 0.0).collect();
+        drivers.sort_by(|a, b| b.1.total_cmp(&a.1));
+        drivers
+    }
+
+    /// What makes a row risky.
+    pub fn rule(&self) -> &Rule {
+        &self.rule
+    }
+
+    /// The abstract states, which a [`Tree`] names by number.
+    pub fn states(&self) -> &[State] {
+        &self.states.all
+    }
+
+    /// How many distinct binned states the fitted rows were in.
+    pub fn visited(&self) -> usize {
+        self.states.visited
+    }
+
+    /// The share of the fitted rows on which the policy agrees with the rule.
+    pub fn accuracy(&self) -> f64 {
+        mdp::accuracy(&self.states().iter().map(|state| state.members).collect::<Vec<_>>(), &self.policy)
+    }
+
+    /// The model as a file.
+    pub fn save(&self) -> Vec<u8> {
+        FORMAT.encode(self)
+    }
+
+    /// Reads what [`Model::save`] wrote.
+    pub fn load(bytes: &[u8]) -> Result<Self, Error> {
+        FORMAT.decode(bytes)
+    }
+}
+
+fn origin(rule: &Rule, states: &[State], policy: &[Action], state: usize) -> Option<Origin> {
+    let others = (0..states.len()).filter(|&other| policy[other] != policy[state]);
+    let (_, opposite) =
+        others.map(|it| (states[state].distance(&states[it]), it)).min_by(|a, b| a.0.total_cmp(&b.0))?;
+    let (leaf, risk) = (policy[state] == Action::Remain, states[state].members.risk());
+    let (prior, group) = if leaf {
+        (mdp::staying(risk / rule.total_weight()).min(SUREST_PRIOR), GRADES + 1.0)
+    } else {
+        let strain = if risk > 0.0 { (risk / rule.threshold).min(1.0) } else { 0.0 };
+        (PRIOR[0] + (PRIOR[1] - PRIOR[0]) * strain.powi(3), (GRADES * strain).round())
+    };
+    Some(Origin { leaf, prior: prior as f32, group: group as usize, opposite })
+}
