@@ -6,7 +6,7 @@
 use std::{
     cmp::Reverse,
     io::{self, Read},
-    sync::LazyLock,
+    sync::{LazyLock, OnceLock},
 };
 
 use csv::{ByteRecord, StringRecord};
@@ -53,7 +53,9 @@ pub enum Error {
 pub struct Table {
     header: StringRecord,
     rows: Vec<StringRecord>,
-    decimal_comma: bool,
+    semicolons: bool,
+    /// By column, whether a comma is its decimal mark.
+    decimal_comma: Vec<OnceLock<bool>>,
 }
 
 /// One row of a [`Table`]. Columns are numbered as in its header.
@@ -95,7 +97,8 @@ impl Table {
         if let Some(last) = rows.last().filter(|row| TOTALS.contains(&&row[0])) {
             return Err(Error::Line { line: line(last), problem: "this looks like a row of totals; delete it".into() });
         }
-        Ok(Self { header, rows, decimal_comma: delimiter == b';' })
+        let decimal_comma = vec![OnceLock::new(); header.len()];
+        Ok(Self { header, rows, semicolons: delimiter == b';', decimal_comma })
     }
 
     /// The columns' names.
@@ -118,6 +121,18 @@ impl Table {
     pub fn rows(&self) -> impl ExactSizeIterator<Item = Row<'_>> {
         self.rows.iter().map(|cells| Row { table: self, cells })
     }
+
+    /// The column's first mark that cannot part thousands decides. With none, it is the comma between semicolons.
+    fn has_decimal_comma(&self, column: usize) -> bool {
+        static DECIMAL: LazyLock<Regex> = LazyLock::new(|| {
+            Regex::new(r"(^[-+]?0?|\d{4})[.,]\d+[^.,]*$|[.,](\d\d?|\d{4,})([^\d.,][^.,]*)?$")
+                .expect("the pattern is valid")
+        });
+        *self.decimal_comma[column].get_or_init(|| {
+            let mut cells = self.rows().map(|row| row.text(column)).filter(|text| text.contains(['.', ',']));
+            cells.find_map(|text| DECIMAL.find(text)).map_or(self.semicolons, |it| it.as_str().contains(','))
+        })
+    }
 }
 
 impl<'a> Row<'a> {
@@ -126,14 +141,18 @@ impl<'a> Row<'a> {
         self.cells.get(column).unwrap_or_default()
     }
 
-    /// A cell as a finite number. Thousands may be grouped; between semicolons, a comma is the decimal mark.
+    /// A cell as a finite number. Thousands may be grouped, and a column may have the comma as its decimal mark.
     pub fn number(self, column: usize) -> Result<f64, Error> {
+        self.number_in(column, self.text(column))
+    }
+
+    /// As [`Row::number`], for `text`, which is a part of the cell.
+    pub fn number_in(self, column: usize, text: &str) -> Result<f64, Error> {
         static GROUPED: LazyLock<Regex> =
             LazyLock::new(|| Regex::new(r"^[-+]?[1-9]\d{0,2}([,'’\s]\d{3})+(\.\d+)?$").expect("the pattern is valid"));
         static POINT_OR_GROUP: LazyLock<Regex> =
             LazyLock::new(|| Regex::new(r"^[-+]?[1-9]\d{0,2}\.\d{3}$").expect("the pattern is valid"));
 
-        let text = self.text(column);
         let parse = |text: &str| text.parse().ok().filter(|number: &f64| number.is_finite());
         let ungrouped = |text: &str| GROUPED.is_match(text).then(|| parse(&text.replace(is_group_mark, "")))?;
         let swap_marks = |it| match it {
@@ -141,10 +160,12 @@ impl<'a> Row<'a> {
             '.' => ',',
             other => other,
         };
-        let number = if !self.table.decimal_comma {
+        let number = if !self.table.has_decimal_comma(column) {
             parse(text).or_else(|| ungrouped(text))
         } else if POINT_OR_GROUP.is_match(text) {
-            return Err(self.invalid(column, "is ambiguous between semicolons; write it with no point"));
+            return Err(
+                self.invalid(column, "is ambiguous where a comma may be the decimal mark; write it with no point")
+            );
         } else {
             parse(text).or_else(|| {
                 let swapped: String = text.chars().map(swap_marks).collect();
@@ -243,6 +264,8 @@ mod tests {
             "name;size_mib\na;1 500,0\nb;2,5\n",
             "size-mib\tname\n1.5e3\ta\nsize-mib\tname\n2.5\tb\n",
             "size_mib\n1500\n2.5\n",
+            "name;size_mib\na;1,500\nb;2.5\n",
+            "name,size_mib\na,\"1500,000\"\nb,\"2,500\"\n",
         ] {
             assert_eq!(sizes(text, &["size_mib"]), Ok(vec![1500.0, 2.5]), "{text}");
             assert_eq!(sizes(text, &[]), Ok(vec![1500.0, 2.5]), "{text}");
