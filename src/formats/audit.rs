@@ -1,6 +1,15 @@
-//! Kubernetes audit events into the requests that the gate judges.
+//! Kubernetes audit events, plain or as a cloud exports them, into the requests that the gate judges.
 
+mod aks;
+mod body;
+mod digest;
+mod envelope;
 mod event;
+mod gke;
+mod reader;
+mod request;
+#[cfg(test)]
+mod tests;
 
 use std::{
     collections::hash_map::Entry,
@@ -10,11 +19,9 @@ use std::{
 use foldhash::HashMap;
 use jiff::Timestamp;
 
-use self::event::Event;
+pub use self::digest::{Digest, digest};
+use self::{envelope::Found, event::Event, reader::Reader};
 use crate::engine::Logged;
-
-/// The longest line, and the longest document that spans lines.
-const LIMIT: u64 = 256 << 20;
 
 /// The input is not an audit log.
 #[derive(Debug, thiserror::Error)]
@@ -39,74 +46,54 @@ pub struct Log {
     pub requests: Vec<(String, Logged)>,
     /// The time of the earliest event of any kind.
     pub start: Option<Timestamp>,
+    /// When the latest event of any kind was written.
+    pub latest: Option<Timestamp>,
     /// How many writes of pods and workloads were logged without their body, so that their mounts are not known.
     pub bodiless: usize,
-    positions: HashMap<String, usize>,
+    /// How many events a cloud's log service had cut short.
+    pub damaged: usize,
+    /// Where each id is in `requests`, and whether its answer is known.
+    positions: HashMap<String, (usize, bool)>,
 }
 
 impl Log {
-    /// Adds JSON lines or indented JSON, of events, `EventList`s or arrays of events.
-    pub fn read(&mut self, mut input: impl BufRead) -> Result<(), Error> {
-        let mut text = Vec::new();
-        for line in 1.. {
-            text.clear();
-            if io::Read::take(&mut input, LIMIT).read_until(b'\n', &mut text)? == 0 {
-                break;
-            }
-            if let [.., b'{' | b'['] = text.trim_ascii_end() {
-                io::Read::read_to_end(&mut io::Read::take(&mut input, LIMIT), &mut text)?;
-            }
-            if text.len() as u64 >= LIMIT {
-                return Err(Error::Line { line, problem: format!("more than {} MiB in one piece", LIMIT >> 20) });
-            }
-            match text.trim_ascii() {
-                array @ [b'[', ..] => self.parse(&[b"{\"items\":", array, b"}"].concat(), line)?,
-                documents => self.parse(documents, line)?,
-            }
-        }
+    /// Adds the events in JSON lines or indented JSON, in any of the envelopes that `docs/audit.md` lists.
+    pub fn read(&mut self, input: impl BufRead) -> Result<(), Error> {
+        let mut reader = Reader::new(input);
+        while reader.next(&mut |found| match found {
+            Found::Event { id, at, event } => self.add(id, at, event),
+            Found::Damaged => self.damaged += 1,
+        })? {}
         Ok(())
     }
 
-    fn parse(&mut self, text: &[u8], first_line: usize) -> Result<(), Error> {
-        let mut documents = serde_json::Deserializer::from_slice(text).into_iter::<Event>();
-        while let Some(document) = documents.next() {
-            let mut document = document.map_err(|error| {
-                // The position that serde_json adds counts from the start of `text`.
-                let message = error.to_string();
-                let cause = message.split(" at line ").next().unwrap_or_default();
-                Error::Line {
-                    line: first_line + error.line().max(1) - 1,
-                    problem: format!("not an audit event: {cause}"),
-                }
-            })?;
-            let added = match document.items.take() {
-                Some(items) => items.iter().try_for_each(|event| self.add(event)),
-                None => self.add(&document),
-            };
-            added.map_err(|field| Error::Line {
-                line: first_line + memchr::memchr_iter(b'\n', &text[..documents.byte_offset()]).count(),
-                problem: format!("not an audit event: it has no {field}"),
-            })?;
-        }
-        Ok(())
-    }
-
-    /// Fails with the name of a field that every event has.
-    fn add(&mut self, event: &Event<'_>) -> Result<(), &'static str> {
-        let id = event.audit_id.as_ref().ok_or("auditID")?;
-        let at = event.time().ok_or("requestReceivedTimestamp")?;
+    fn add(&mut self, id: &str, at: Timestamp, event: &Event<'_>) {
         self.start = Some(self.start.map_or(at, |start| start.min(at)));
+        self.latest = self.latest.max(event.stage_timestamp).max(Some(at));
         self.bodiless += usize::from(event.lacks_body());
-        let Some(logged) = event.logged(at) else { return Ok(()) };
-        match self.positions.entry(id.to_string()) {
+        if let Some(logged) = event.logged(at) {
+            self.keep(id.to_owned(), logged, event.response_status.is_some());
+        }
+    }
+
+    fn keep(&mut self, id: String, logged: Logged, answered: bool) {
+        match self.positions.entry(id) {
             Entry::Vacant(entry) => {
                 self.requests.push((entry.key().clone(), logged));
-                entry.insert(self.requests.len() - 1);
+                entry.insert((self.requests.len() - 1, answered));
             }
-            // An earlier stage did not know the answer.
-            Entry::Occupied(entry) if event.is_answered() => self.requests[*entry.get()].1 = logged,
-            Entry::Occupied(_) => {}
+            Entry::Occupied(_) if !answered => {}
+            Entry::Occupied(mut entry) => {
+                let (position, was_answered) = *entry.get();
+                let (earlier, later) = (&self.requests[position].1.request, &logged.request);
+                // A client may choose its request's id, and must not hide a sweep under one.
+                if was_answered && earlier.at != later.at && earlier.objects != later.objects {
+                    let id = format!("{}@{}", entry.key(), later.at);
+                    return self.keep(id, logged, answered);
+                }
+                entry.insert((position, true));
+                self.requests[position].1 = logged;
+            }
         }
-        Ok(())
     }
 }

@@ -15,7 +15,7 @@ use serde::Serialize;
 use crate::{
     access::eligibility,
     cli::output::{self, Output, printable},
-    domain::{AccessRequest, Cause, Decision, Period, Policies, Policy, Selector, Verdict},
+    domain::{AccessRequest, Cause, Decision, Period, Policies, Policy, Selector, Verb, Verdict},
     engine::{Gate, Logged, NAME_LABEL, Replay},
     formats::{audit::Log, input, policy},
 };
@@ -23,7 +23,7 @@ use crate::{
 /// The arguments of `wardkeep access replay`.
 #[derive(clap::Args)]
 pub struct Arguments {
-    /// Audit logs, as JSON lines or EventLists, perhaps gzipped; `-` is standard input.
+    /// Audit logs, plain or as EKS, GKE or AKS export them, perhaps gzipped; `-` is standard input.
     #[arg(required = true, value_name = "AUDIT")]
     logs: Vec<PathBuf>,
     /// RiskPolicies in YAML. Without them, every Secret in every namespace is covered.
@@ -68,17 +68,21 @@ pub fn run(arguments: &Arguments) -> anyhow::Result<ExitCode> {
         read.with_context(|| format!("cannot read {}", path.display()))?;
     }
     ensure!(log.start.is_some(), "the input holds no audit events");
+    if log.damaged > 0 {
+        eprintln!("wardkeep: passed over {} events that a log service had cut short", log.damaged);
+    }
     for policy in &mut policies {
         policy.since = log.start.unwrap_or_default();
         policy.access.learn_for = arguments.learn_for.unwrap_or(policy.access.learn_for);
     }
-    log.requests.retain(|(_, logged)| is_gated(&logged.request, &policies));
+    log.requests.retain(|(_, logged)| logged.request.verb == Verb::Mount || is_gated(&logged.request, &policies));
     let learns_until = policies.iter().map(Policy::learns_until).min().unwrap_or_default();
 
     // As in a cluster, a RiskPolicy never covers kube-system.
     let uncovered: &[&str] = if arguments.policy.is_some() { &["kube-system"] } else { &[] };
     let gate = Gate::shipped()?;
-    let lines = judge(Replay::new(&gate, Policies::from_iter(policies), uncovered), &mut log.requests)?;
+    let lines =
+        judge(Replay::new(&gate, Policies::from_iter(policies.clone()), uncovered), &policies, &mut log.requests)?;
 
     let mut out = output::stdout();
     match arguments.output {
@@ -109,20 +113,32 @@ fn read_policies(path: &Path) -> anyhow::Result<Vec<Policy>> {
     Ok(policies)
 }
 
-/// A ConfigMap or claim is of a gated kind only if a class names it.
+/// A ConfigMap or claim is of a gated kind only if a class names it, and a workload only if it reaches protected data.
 fn is_gated(request: &AccessRequest, policies: &[Policy]) -> bool {
     let protected = |object| policies.iter().any(|policy| eligibility::is_protected(&policy.access, object));
-    request.objects.is_empty() || request.objects.iter().any(protected)
+    match request.verb {
+        Verb::Enter | Verb::Assume => true,
+        Verb::Mount => request.objects.iter().any(protected),
+        _ => request.objects.iter().all(|object| object.kind.is_identity() || protected(object)),
+    }
 }
 
 /// Judges in order of time, since rotated and forwarded logs are not in it, and answers in the order given.
-fn judge<'a>(mut replay: Replay<'_>, requests: &'a mut [(String, Logged)]) -> anyhow::Result<Vec<Line<'a>>> {
+fn judge<'a>(
+    mut replay: Replay<'_>,
+    policies: &[Policy],
+    requests: &'a mut [(String, Logged)],
+) -> anyhow::Result<Vec<Line<'a>>> {
     let mut by_time: Vec<_> = requests.iter_mut().enumerate().collect();
     by_time.sort_by_key(|(_, (_, logged))| logged.request.at);
     let progress = output::progress("Replaying", by_time.len() as u64);
     let mut lines = Vec::with_capacity(by_time.len());
     for (position, (audit_id, logged)) in progress.wrap_iter(by_time.into_iter()) {
         let judgement = replay.step(logged)?;
+        // Only the history tells what a patched workload holds, and whether its ServiceAccount leads to data.
+        if judgement.decision.cause == Cause::Exempt && !is_gated(&logged.request, policies) {
+            continue;
+        }
         let line = Line { audit_id, time: logged.request.at, subject: judgement.subject, decision: judgement.decision };
         lines.push((position, line));
     }
