@@ -393,13 +393,29 @@ spec:
               access:
                 description: The state of the gate.
                 properties:
-                  denials:
+                  auditLag:
+                    description: How late audit events have been in the last five minutes, at most.
+                    maxLength: 24
+                    nullable: true
+                    type: string
+                    x-kubernetes-validations:
+                    - message: must be a duration in hours, minutes and seconds, such as 90s, 10m or 72h
+                      rule: self != '' && self.matches('^([0-9]{1,5}h)?([0-9]{1,6}m)?([0-9]{1,8}s)?$')
+                  breakGlass:
                     description: >-
-                      The latest denial, or would-be denial, of each of the last ten identities that
-                      had one this week.
+                      The latest use of a break-glass group by each of the last ten identities that
+                      made one this week.
                     items:
-                      description: A request that Enforce refused, or would have.
+                      description: A request that the gate objected to.
                       properties:
+                        door:
+                          default: Admission
+                          description: Where the request was seen.
+                          enum:
+                          - Admission
+                          - Authorizer
+                          - Audit
+                          type: string
                         identity:
                           description: Whose history was judged.
                           type: string
@@ -407,7 +423,50 @@ spec:
                           description: "What the caller was told, or would have been: the reasons, and the command that lifts the denial."
                           type: string
                         mode:
-                          description: The mode at the time. Only in Enforce was the request really refused.
+                          description: >-
+                            The mode at the time. Only in Enforce, and not at the door Audit, can a request
+                            really be refused.
+                          enum:
+                          - Audit
+                          - Warn
+                          - Enforce
+                          type: string
+                        time:
+                          description: When.
+                          format: date-time
+                          type: string
+                      required:
+                      - identity
+                      - message
+                      - mode
+                      - time
+                      type: object
+                    type: array
+                  denials:
+                    description: >-
+                      The latest denial, or would-be denial, of each of the last ten identities that
+                      had one this week.
+                    items:
+                      description: A request that the gate objected to.
+                      properties:
+                        door:
+                          default: Admission
+                          description: Where the request was seen.
+                          enum:
+                          - Admission
+                          - Authorizer
+                          - Audit
+                          type: string
+                        identity:
+                          description: Whose history was judged.
+                          type: string
+                        message:
+                          description: "What the caller was told, or would have been: the reasons, and the command that lifts the denial."
+                          type: string
+                        mode:
+                          description: >-
+                            The mode at the time. Only in Enforce, and not at the door Audit, can a request
+                            really be refused.
                           enum:
                           - Audit
                           - Warn
@@ -430,6 +489,8 @@ spec:
                       description: A place where requests are seen.
                       enum:
                       - Admission
+                      - Authorizer
+                      - Audit
                       type: string
                     type: array
                   learningUntil:

@@ -19,8 +19,12 @@ exempt:
   # Controllers that make pods from a template that was already judged, such as
   # system:serviceaccount:argo-rollouts:argo-rollouts.
   users: []
-  # For breaking glass.
+  # For breaking glass. Their access is recorded in the policy's status, in an Event and in the log.
   groups: [wardkeep:break-glass]
+
+audit:
+  # The ServiceAccounts that may post audit events, such as {namespace: logging, name: audit-forwarder}.
+  forwarders: []
 
 nodeLogs:
   # Gives nodes profiles from their journal, auth.log and syslog. The agent then mounts /var/log and /run/log, read-only.

@@ -42,11 +42,21 @@ start_api_server() {
   spawn etcd.log etcd --data-dir etcd --logger zap --listen-peer-urls unix://etcd-peer:0 \
     --listen-client-urls unix://etcd-client:0 --advertise-client-urls unix://etcd-client:0
   within 30 test -S etcd-client:0
-  spawn kube-apiserver.log kube-apiserver --etcd-servers=unix://etcd-client:0 \
-    --bind-address="$1" --advertise-address="$1" --secure-port="$2" --service-cluster-ip-range=10.96.0.0/16 \
-    --tls-cert-file=server.crt --tls-private-key-file=server.key --client-ca-file=ca.crt \
-    --service-account-key-file=tokens.key --service-account-signing-key-file=tokens.key \
-    --service-account-issuer=https://kubernetes.default.svc --authorization-mode=Node,RBAC "${@:3}"
+  api_server_flags=(--etcd-servers=unix://etcd-client:0
+    --bind-address="$1" --advertise-address="$1" --secure-port="$2" --service-cluster-ip-range=10.96.0.0/16
+    --tls-cert-file=server.crt --tls-private-key-file=server.key --client-ca-file=ca.crt
+    --service-account-key-file=tokens.key --service-account-signing-key-file=tokens.key
+    --service-account-issuer=https://kubernetes.default.svc "${@:3}")
+  restart_api_server
+}
+
+# restart_api_server [FLAG...]: the flags are added to those that it first had.
+restart_api_server() {
+  local authorization=("--authorization-mode=Node,RBAC")
+  [[ $* != *--authorization-config* ]] || authorization=()
+  [[ ! -v api_server_pid ]] || stop KILL "$api_server_pid"
+  spawn kube-apiserver.log kube-apiserver "${api_server_flags[@]}" "${authorization[@]}" "$@"
+  api_server_pid=$!
   answers get --raw /readyz
 }
 

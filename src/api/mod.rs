@@ -2,15 +2,17 @@
 
 #![allow(clippy::duplicated_attributes, reason = "printer columns repeat their types")]
 
+mod access;
 mod condition;
 mod risk_policy;
 mod trust_override;
 mod trust_profile;
 
+pub use access::{AccessStatus, Denial, Door};
 pub use condition::{Conditions, whole_seconds};
 use k8s_openapi::apiextensions_apiserver::pkg::apis::apiextensions::v1::CustomResourceDefinition;
 use kube::CustomResourceExt;
-pub use risk_policy::{AccessStatus, Denial, Door, RiskPolicy, RiskPolicySpec, RiskPolicyStatus};
+pub use risk_policy::{RiskPolicy, RiskPolicySpec, RiskPolicyStatus};
 pub use trust_override::{Action, ObjectName, TrustOverride, TrustOverrideSpec};
 pub use trust_profile::{ContainerStatus, Finding, Subject, TrustProfile, TrustProfileSpec, TrustProfileStatus};
 

@@ -1,10 +1,11 @@
 //! RiskPolicy: what the security team asks for.
 
-use k8s_openapi::apimachinery::pkg::apis::meta::v1::{Condition, Time};
+use k8s_openapi::apimachinery::pkg::apis::meta::v1::Condition;
 use kube::{CustomResource, ResourceExt};
 use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 
+use super::AccessStatus;
 use crate::domain::{AccessPolicy, Mode, PlacementPolicy, Policy, Selector, TrustPolicy};
 
 /// Which namespaces are covered, and how far Wardkeep goes in them.
@@ -57,40 +58,6 @@ pub struct RiskPolicyStatus {
     pub namespaces: i32,
     /// The state of the gate.
     pub access: AccessStatus,
-}
-
-/// The state of the gate.
-#[derive(Clone, Debug, PartialEq, Serialize, Deserialize, JsonSchema)]
-#[serde(rename_all = "camelCase")]
-pub struct AccessStatus {
-    /// Where requests are seen.
-    pub doors: Vec<Door>,
-    /// Until then only decoys and grants deny.
-    pub learning_until: Time,
-    /// The latest denial, or would-be denial, of each of the last ten identities that had one this week.
-    #[serde(default, skip_serializing_if = "Vec::is_empty")]
-    pub denials: Vec<Denial>,
-}
-
-/// A place where requests are seen.
-#[derive(Clone, Copy, Debug, PartialEq, Serialize, Deserialize, JsonSchema)]
-pub enum Door {
-    /// The validating webhook. It sees mounts and exec, and never get, list or watch.
-    Admission,
-}
-
-/// A request that Enforce refused, or would have.
-#[derive(Clone, Debug, PartialEq, Serialize, Deserialize, JsonSchema)]
-#[serde(rename_all = "camelCase")]
-pub struct Denial {
-    /// When.
-    pub time: Time,
-    /// Whose history was judged.
-    pub identity: String,
-    /// The mode at the time. Only in Enforce was the request really refused.
-    pub mode: Mode,
-    /// What the caller was told, or would have been: the reasons, and the command that lifts the denial.
-    pub message: String,
 }
 
 impl From<&RiskPolicy> for Policy {

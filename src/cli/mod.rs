@@ -3,6 +3,7 @@
 mod access;
 mod connection;
 mod crds;
+mod doors;
 mod output;
 mod placement;
 mod ruling;
@@ -37,6 +38,8 @@ enum Command {
     Placement(placement::Command),
     #[command(flatten)]
     Rule(ruling::Command),
+    /// Print the files and flags with which an API server has reads judged, and sends its audit events.
+    ApiServerConfig(doors::ApiServerConfig),
     /// Serve the webhooks and reconcile (the chart runs this).
     Operator(Serve<operator::Options>),
     /// Follow and score a node's container logs (the chart runs this).
@@ -57,6 +60,7 @@ pub fn main() -> ExitCode {
         Command::Access(command) => command.run(),
         Command::Trust(command) => command.run(),
         Command::Rule(command) => command.run(),
+        Command::ApiServerConfig(command) => command.run(),
         Command::Operator(command) => command.run(operator::run),
         Command::Agent(command) => command.run(agent::run),
         Command::Extender(command) => command.run(extender::run),

@@ -37,15 +37,20 @@ impl Authority {
         Ok(Self { certificate: params.self_signed(&key)?.pem(), key: key.serialize_pem() })
     }
 
+    /// The authority in `secret`, if it has one.
+    pub fn stored_in(secret: &Secret) -> Option<Self> {
+        let text = |key| Some(String::from_utf8_lossy(&secret.data.as_ref()?.get(key)?.0).into_owned());
+        Some(Self { certificate: text(CERTIFICATE)?, key: text(KEY)? })
+    }
+
     /// The authority in the Secret, which is given `self` if it has none. Of racing replicas, one wins and all agree.
     pub async fn agree(&self, secrets: &Api<Secret>) -> kube::Result<Self> {
         loop {
             let mut secret = secrets.get(names::AUTHORITY).await?;
-            let data = secret.data.get_or_insert_default();
-            let text = |key| data.get(key).map(|bytes| String::from_utf8_lossy(&bytes.0).into_owned());
-            if let (Some(certificate), Some(key)) = (text(CERTIFICATE), text(KEY)) {
-                return Ok(Self { certificate, key });
+            if let Some(stored) = Self::stored_in(&secret) {
+                return Ok(stored);
             }
+            let data = secret.data.get_or_insert_default();
             data.insert(CERTIFICATE.into(), ByteString(self.certificate.clone().into()));
             data.insert(KEY.into(), ByteString(self.key.clone().into()));
             match secrets.replace(names::AUTHORITY, &PostParams::default(), &secret).await {

@@ -1,6 +1,6 @@
 //! Which policy governs which namespace, right now.
 
-use std::sync::Arc;
+use std::{collections::BTreeSet, sync::Arc};
 
 use arc_swap::ArcSwap;
 use k8s_openapi::api::core::v1::Namespace;
@@ -10,10 +10,8 @@ use kube_runtime::watcher::Config;
 use super::Cache;
 use crate::{
     api::RiskPolicy,
-    domain::{Labels, PlacementPolicy, Policies, Policy, Tenant},
+    domain::{Labels, PlacementPolicy, Policies, Policy, SYSTEM_NAMESPACES, Tenant},
 };
-
-const SYSTEM_NAMESPACES: [&str; 3] = ["kube-node-lease", "kube-public", "kube-system"];
 
 /// Namespaces and policies, joined.
 #[derive(Clone)]
@@ -22,6 +20,8 @@ pub struct Coverage {
     namespaces: Cache<(String, Labels)>,
     resources: Cache<RiskPolicy>,
     policies: Arc<ArcSwap<Policies>>,
+    /// The names of the policies that are paused.
+    paused: Arc<ArcSwap<BTreeSet<String>>>,
 }
 
 impl Coverage {
@@ -43,7 +43,7 @@ impl Coverage {
         });
         tokio::join!(namespaces.synced(), resources.synced());
         let exempt = SYSTEM_NAMESPACES.into_iter().chain([home]).map(str::to_owned).collect();
-        Self { exempt, namespaces, resources, policies }
+        Self { exempt, namespaces, resources, policies, paused: Arc::default() }
     }
 
     /// The namespaces that no policy can cover, since the cluster and Wardkeep heal from them.
@@ -53,7 +53,26 @@ impl Coverage {
 
     /// The policy that governs `namespace`.
     pub fn policy(&self, namespace: &str) -> Option<Arc<Policy>> {
-        self.policies.load().governing(&self.coverable(namespace)?.1).cloned()
+        let policy = self.policies.load().governing(&self.coverable(namespace)?.1)?.clone();
+        Some(if self.is_paused(&policy.name) { Arc::new(Policy::clone(&policy).paused()) } else { policy })
+    }
+
+    /// Every policy that governs some namespace.
+    pub fn in_force(&self) -> Vec<Arc<Policy>> {
+        let mut policies: Vec<_> = self.covered().into_iter().map(|(_, policy)| policy).collect();
+        policies.sort_by(|a, b| a.name.cmp(&b.name));
+        policies.dedup_by(|a, b| a.name == b.name);
+        policies
+    }
+
+    /// Has the policies with these names, and no others, apply as in Audit.
+    pub fn pause(&self, policies: BTreeSet<String>) {
+        self.paused.store(Arc::new(policies));
+    }
+
+    /// Whether the policy with this name applies as in Audit.
+    pub fn is_paused(&self, policy: &str) -> bool {
+        self.paused.load().contains(policy)
     }
 
     /// The tenant that owns `namespace`, covered or not. System namespaces have none.

@@ -3,6 +3,7 @@
 mod annotations;
 mod background;
 mod cache;
+mod callers;
 mod certificates;
 mod container;
 mod coverage;
@@ -21,6 +22,7 @@ mod uplink;
 pub use annotations::Annotations;
 pub use background::in_background;
 pub use cache::Cache;
+pub use callers::Callers;
 pub use certificates::{Authority, Token};
 pub use container::{Container, Launch};
 pub use coverage::Coverage;

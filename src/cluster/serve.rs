@@ -24,6 +24,8 @@ use warp::{
     reply::{Response, with_status},
 };
 
+use super::Token;
+
 /// The largest request body. A review holds an object twice, and the API server takes 3 MiB for one.
 const BODY_LIMIT: u64 = 16 << 20;
 const HANDSHAKE: Duration = Duration::from_secs(10);
@@ -48,6 +50,24 @@ pub fn body() -> impl Filter<Extract = (Bytes,), Error = Rejection> + Copy {
 /// The bearer token of a request.
 pub fn bearer() -> impl Filter<Extract = (String,), Error = Rejection> + Copy {
     warp::header("authorization").map(|value: String| value.trim_start_matches("Bearer ").to_owned())
+}
+
+/// Passes a request whose bearer token is `token`. To any other, the route is not there.
+pub fn holder_of(token: Token) -> impl Filter<Extract = (), Error = Rejection> + Clone {
+    let check =
+        move |offered: String| std::future::ready(token.admits(&offered).then_some(()).ok_or_else(warp::reject));
+    bearer().and_then(check).untuple_one()
+}
+
+/// A rejection that the caller is told of, by [`explain`].
+#[derive(Clone, Debug)]
+pub struct Refusal(pub StatusCode, pub String);
+
+impl warp::reject::Reject for Refusal {}
+
+/// Recovers from a [`Refusal`].
+pub async fn explain(rejection: Rejection) -> Result<Response, Rejection> {
+    rejection.find().cloned().map(|Refusal(status, why)| failure(status, why)).ok_or(rejection)
 }
 
 /// An answer that says why a request failed.

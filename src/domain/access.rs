@@ -170,6 +170,13 @@ pub enum Verb {
     Create,
 }
 
+impl Verb {
+    /// Whether it is a `get`, `list` or `watch`, which admission never sees.
+    pub fn is_read(self) -> bool {
+        matches!(self, Self::Get | Self::List | Self::Watch)
+    }
+}
+
 /// What the API server made of a request, which only an audit event tells.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub enum Answer {

@@ -13,7 +13,8 @@ pub use access::{AccessRequest, Agent, Answer, DataKind, DataObject, Verb};
 pub use period::Period;
 pub use placement::{Aiming, Isolation, PlacementPolicy, Rotation};
 pub use policy::{
-    AccessPolicy, DataClass, Mode, Policies, Policy, Principal, PrincipalKind, Sensitivity, TrustPolicy, UnknownAgents,
+    AccessPolicy, DataClass, Mode, Policies, Policy, Principal, PrincipalKind, SYSTEM_NAMESPACES, Sensitivity,
+    TrustPolicy, UnknownAgents,
 };
 pub use selector::{Labels, Selector};
 pub use trust::{Standing, TrustScore, TrustState};

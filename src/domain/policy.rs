@@ -11,6 +11,9 @@ use wildmatch::WildMatch;
 
 use super::{Agent, DataKind, DataObject, Labels, Period, PlacementPolicy, Selector};
 
+/// The namespaces that no policy can cover, since the cluster heals from them.
+pub const SYSTEM_NAMESPACES: [&str; 3] = ["kube-node-lease", "kube-public", "kube-system"];
+
 /// How far Wardkeep goes.
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Serialize, Deserialize, JsonSchema)]
 pub enum Mode {

@@ -38,6 +38,13 @@ pub enum Cause {
     Classifier,
 }
 
+impl Cause {
+    /// Whether a person settled it, so that the history has no part in it.
+    pub fn is_a_ruling(self) -> bool {
+        matches!(self, Self::BreakGlass | Self::Quarantine)
+    }
+}
+
 /// A verdict with its grounds.
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
 pub struct Decision {

@@ -14,8 +14,6 @@ use crate::{
     },
 };
 
-const SHIPPED: &[u8] = include_bytes!("../../models/access.onnx");
-
 /// A reason names this many objects and counts the rest.
 const NAMED: usize = 3;
 
@@ -37,6 +35,8 @@ pub struct Judgement {
     pub observation: Option<Observation>,
     /// What the classifier was shown, if it was asked.
     pub evidence: Option<Evidence>,
+    /// The quarantine that denied it.
+    pub ruling: Option<String>,
 }
 
 /// A decision, and the objects that it is about.
@@ -49,7 +49,7 @@ impl Ruling<'_> {
 
     fn into_judgement(self, subject: &str, observation: Option<Observation>) -> Judgement {
         let refused = self.1.into_iter().cloned().collect();
-        Judgement { decision: self.0, subject: subject.to_owned(), refused, observation, evidence: None }
+        Judgement { decision: self.0, subject: subject.to_owned(), refused, observation, evidence: None, ruling: None }
     }
 }
 
@@ -73,7 +73,7 @@ impl Judgement {
 impl Gate {
     /// The gate with the model that is built into the binary.
     pub fn shipped() -> Result<Self, Error> {
-        Ok(Self { classifier: ArcSwap::from_pointee(Classifier::load(SHIPPED)?) })
+        Ok(Self { classifier: ArcSwap::from_pointee(Classifier::shipped()?) })
     }
 
     /// Judges with `classifier` from now on.

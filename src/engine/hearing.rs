@@ -75,8 +75,9 @@ impl Gate {
                 Ok::<_, Error>(Hearing { policy, judgement, other: None })
             };
             let mut hearing = hear(inquiry.request)?;
-            // A deputy impersonates everyone, and would be charged with all that they do.
-            if let Some(own) = own.as_ref().filter(|own| !policy.access.is_deputy(&own.agent)) {
+            if let Some(own) =
+                own.as_ref().filter(|own| exceptions.answers_for(&own.agent, &inquiry.request.agent, policy))
+            {
                 let mut milder = hear(own)?;
                 if milder.gravity() > hearing.gravity() {
                     std::mem::swap(&mut milder, &mut hearing);
@@ -95,6 +96,16 @@ impl Gate {
 }
 
 impl Exceptions {
+    /// Whether `impersonator` is judged for what it does as `agent`. A deputy impersonates everyone, and would be
+    /// charged with all that they do; and impersonation is a usual way to break glass.
+    pub fn answers_for(&self, impersonator: &Agent, agent: &Agent, policy: &Policy) -> bool {
+        !policy.access.is_deputy(impersonator) && self.glass_of(agent).is_none()
+    }
+
+    fn glass_of(&self, agent: &Agent) -> Option<&String> {
+        self.break_glass.iter().find(|group| agent.groups.contains(group))
+    }
+
     /// The judgement, if a person has made it. It teaches the history nothing.
     fn rule(&self, history: &History, request: &AccessRequest, policy: &Policy) -> Option<Judgement> {
         // These are nobody's request: one is a controller's pod, and the other takes no data.
@@ -103,16 +114,15 @@ impl Exceptions {
         }
         let subject = eligibility::subject_of(&request.agent.name);
         let reached = || Some(protected(history, request, policy).collect::<Vec<_>>()).filter(|it| !it.is_empty());
-        let (objects, verdict, cause, risk, reason) =
-            if let Some(group) = self.break_glass.iter().find(|group| request.agent.groups.contains(group)) {
-                (reached()?, Verdict::Allow, Cause::BreakGlass, 0, format!("{subject} is in the group {group}"))
-            } else if let Some(ruling) = self.quarantined.get(subject) {
-                (reached()?, Verdict::Deny, Cause::Quarantine, 100, format!("{subject} is quarantined by {ruling}"))
-            } else if self.exempt.iter().any(|exempt| exempt == subject || *exempt == request.agent.name) {
-                return Some(Judgement::exempt(request, "an administrator has exempted the identity"));
-            } else {
-                return None;
-            };
+        let (objects, verdict, cause, risk, reason) = if let Some(group) = self.glass_of(&request.agent) {
+            (reached()?, Verdict::Allow, Cause::BreakGlass, 0, format!("{subject} is in the group {group}"))
+        } else if let Some(ruling) = self.quarantined.get(subject) {
+            (reached()?, Verdict::Deny, Cause::Quarantine, 100, format!("{subject} is quarantined by {ruling}"))
+        } else if self.exempt.iter().any(|exempt| exempt == subject || *exempt == request.agent.name) {
+            return Some(Judgement::exempt(request, "an administrator has exempted the identity"));
+        } else {
+            return None;
+        };
 
         Some(Judgement {
             decision: Decision { verdict, cause, risk, reasons: vec![reason] },
@@ -120,6 +130,7 @@ impl Exceptions {
             refused: objects.into_iter().cloned().collect(),
             observation: None,
             evidence: None,
+            ruling: self.quarantined.get(subject).cloned(),
         })
     }
 }

@@ -1,6 +1,7 @@
 //! Outside forms into domain values.
 
 pub mod audit;
+pub mod injection;
 pub mod input;
 pub mod logs;
 pub mod pod;

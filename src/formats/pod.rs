@@ -1,6 +1,7 @@
 //! The data that a pod spec reaches, wherever in a workload that spec sits.
 
 use k8s_openapi::api::core::v1::{EnvFromSource, EnvVar, PodSpec, Volume};
+use serde::Deserialize;
 use serde_json::Value;
 
 use crate::domain::{Agent, DataKind, DataObject};
@@ -17,6 +18,32 @@ type Reference<'a> = (DataKind, &'a str);
 pub fn spec_of(mut object: Value) -> Option<PodSpec> {
     let spec = SPEC_PATHS.iter().find_map(|path| object.pointer_mut(path).map(Value::take))?;
     serde_json::from_value(spec).ok()
+}
+
+/// The pod spec in the JSON of the `spec` of a pod or workload of `kind`.
+pub fn spec_in(kind: &str, spec: &str) -> Option<PodSpec> {
+    #[derive(Deserialize)]
+    struct Templated<S> {
+        #[serde(alias = "jobTemplate")]
+        template: Template<S>,
+    }
+    #[derive(Deserialize)]
+    struct Template<S> {
+        spec: S,
+    }
+    match kind {
+        "Pod" => serde_json::from_str(spec).ok(),
+        "CronJob" => Some(serde_json::from_str::<Templated<Templated<_>>>(spec).ok()?.template.spec.template.spec),
+        _ => Some(serde_json::from_str::<Templated<_>>(spec).ok()?.template.spec),
+    }
+}
+
+/// The claims that the first pod of the StatefulSet `name` gets by its `spec`. They may exist already.
+pub fn claims(namespace: &str, name: &str, spec: &Value) -> Vec<DataObject> {
+    let first = spec["ordinals"]["start"].as_u64().unwrap_or(0);
+    let templates = spec["volumeClaimTemplates"].as_array().into_iter().flatten();
+    let names = templates.filter_map(|it| Some(format!("{}-{name}-{first}", it["metadata"]["name"].as_str()?)));
+    names.map(|claim| DataObject::named(DataKind::PersistentVolumeClaims, namespace, &claim)).collect()
 }
 
 /// The user name of the ServiceAccount that `spec` runs as.

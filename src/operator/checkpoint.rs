@@ -26,7 +26,7 @@ impl Checkpoint {
         let store = Store::new(&operator.process.client, &operator.process.namespace, "history");
         for shard in 0..History::SHARDS {
             if let Some(blob) = store.get(&shard.to_string()).await? {
-                let imported = operator.context.history.write().import(&blob);
+                let imported = operator.context.desk.history.write().import(&blob);
                 if let Err(error) = imported {
                     let aside = format!("{shard}-unreadable");
                     tracing::error!(%error, kept_as = store.name(&aside), "cannot read a part of the access history");
@@ -47,7 +47,7 @@ impl Checkpoint {
 
     pub async fn save(&mut self, operator: &Operator) {
         for shard in 0..History::SHARDS {
-            if let Err(error) = self.save_shard(&operator.context.history, shard).await {
+            if let Err(error) = self.save_shard(&operator.context.desk.history, shard).await {
                 return tracing::warn!(%error, "cannot store the access history");
             }
         }

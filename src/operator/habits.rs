@@ -1,30 +1,22 @@
-//! Teaches every replica's history what no request tells it: what running workloads hold, and what people accepted.
+//! Teaches every replica's history what no request tells it: what running workloads hold.
 
-use std::{collections::HashSet, time::Duration};
+use std::time::Duration;
 
 use jiff::Timestamp;
-use kube::ResourceExt;
 
 use super::Operator;
-use crate::{
-    cluster::{Phase, every},
-    domain::DataObject,
-};
+use crate::cluster::{Phase, every};
 
-const SEEDING: Duration = Duration::from_secs(10);
-const RULINGS: Duration = Duration::from_millis(200);
+const INTERVAL: Duration = Duration::from_secs(10);
 
-/// Does both at once, and returns the loop that keeps doing them.
+/// Does so at once, and returns the loop that keeps doing it.
 pub fn keep(operator: &Operator) -> impl Future<Output = ()> {
     seed(operator);
-    let mut applied = accept(operator, &HashSet::new());
     async move {
-        let (mut seeding, mut rulings) = (every(SEEDING), every(RULINGS));
+        let mut ticks = every(INTERVAL);
         loop {
-            tokio::select! {
-                _ = seeding.tick() => seed(operator),
-                _ = rulings.tick() => applied = accept(operator, &applied),
-            }
+            ticks.tick().await;
+            seed(operator);
         }
     }
 }
@@ -32,23 +24,9 @@ pub fn keep(operator: &Operator) -> impl Future<Output = ()> {
 fn seed(Operator { context, .. }: &Operator) {
     let now = Timestamp::now();
     for pod in context.pods.all() {
-        if pod.phase == Phase::Running && !pod.objects.is_empty() && context.coverage.policy(pod.namespace()).is_some()
-        {
-            context.history.write().seed(&pod.workload, &pod.service_account, &pod.objects, now);
+        let holds = !pod.objects.is_empty() || !pod.service_account.ends_with(":default");
+        if pod.phase == Phase::Running && holds && context.coverage.policy(pod.namespace()).is_some() {
+            context.desk.history.write().seed(&pod.workload, &pod.service_account, &pod.objects, now);
         }
     }
-}
-
-/// Applies the rulings whose uids are not in `applied`, and returns the uids of all.
-fn accept(operator: &Operator, applied: &HashSet<String>) -> HashSet<String> {
-    let mut rulings = operator.overrides.all();
-    rulings.sort_by_key(|ruling| ruling.covers_until());
-    for ruling in rulings.iter().filter(|ruling| ruling.uid().is_some_and(|uid| !applied.contains(&uid))) {
-        if let (crate::api::Action::Accept, Some(identity)) = (ruling.spec.action, &ruling.spec.identity) {
-            let objects: Vec<DataObject> = ruling.spec.objects.iter().map(Into::into).collect();
-            operator.context.history.write().accept(identity, &objects, ruling.covers_until());
-            tracing::info!(identity, author = ruling.spec.author, ruling = ruling.name_any(), "access was accepted");
-        }
-    }
-    rulings.iter().filter_map(|ruling| ruling.uid()).collect()
 }

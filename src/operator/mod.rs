@@ -1,12 +1,14 @@
 //! The operator. Every replica serves the webhooks and keeps history; the leader also writes to the cluster.
 
+mod access_status;
 mod checkpoint;
-mod denials;
+
 mod habits;
 mod lease;
 mod peers;
 mod policy_status;
 mod register;
+mod rulings;
 mod scheduler;
 mod trust;
 
@@ -14,14 +16,14 @@ use std::{net::SocketAddr, sync::Arc, time::Duration};
 
 use anyhow::{Context as _, ensure};
 use checkpoint::Checkpoint;
-use denials::Denials;
+
 use jiff::Timestamp;
 use k8s_openapi::api::core::v1::{ConfigMap, Pod, Secret};
 use kube::{Api, api::Patch};
 use kube_lease_manager::LeaseManagerBuilder;
 use kube_runtime::watcher::Config;
 use lease::LeaseWatch;
-use parking_lot::{Mutex, RwLock};
+
 use peers::Peers;
 use prometheus::IntGauge;
 use register::Registration;
@@ -35,9 +37,13 @@ use crate::{
         Authority, Cache, Coverage, PodView, Process, Profiles, Tolerant, applying, every, metric, names,
         protocol::Leader, serve,
     },
-    domain::Period,
-    engine::Gate,
-    webhook::{self, Context, registration::Registrar},
+    domain::{Agent, Period},
+    engine::{Exceptions, Gate},
+    webhook::{
+        self, Context,
+        access::{Desk, Note, audit, authorizer},
+        registration::Registrar,
+    },
 };
 
 /// How often each of the leader's loops compares the cluster with what it should be.
@@ -45,7 +51,7 @@ const PASS: Duration = Duration::from_secs(1);
 const LEASE: Period = Period::seconds(15);
 /// The leader renews the Lease when this many seconds of it are left.
 const LEASE_GRACE: u64 = 10;
-const NOTE_QUEUE: usize = 8192;
+const NOTE_QUEUE: usize = 32_768;
 
 /// The operator's settings.
 #[derive(clap::Args)]
@@ -68,9 +74,17 @@ pub struct Options {
     /// A user whose access is never judged, even while Wardkeep is down. May be repeated.
     #[arg(long, value_name = "NAME")]
     exempt_user: Vec<String>,
-    /// A group whose access is never judged, even while Wardkeep is down. May be repeated.
+    /// A ServiceAccount, as NAMESPACE/NAME, that may post audit events. May be repeated.
+    #[arg(long, value_name = "NAMESPACE/NAME", value_parser = service_account)]
+    audit_forwarder: Vec<String>,
+    /// A group whose access is recorded and never refused, even while Wardkeep is down. May be repeated.
     #[arg(long, value_name = "NAME")]
     exempt_group: Vec<String>,
+}
+
+fn service_account(text: &str) -> anyhow::Result<String> {
+    let (namespace, name) = text.split_once('/').context("expected NAMESPACE/NAME")?;
+    Ok(Agent::service_account_name(namespace, name))
 }
 
 /// What the operator's loops share.
@@ -78,7 +92,7 @@ struct Operator {
     process: Process,
     context: Arc<Context>,
     overrides: Cache<TrustOverride>,
-    denials: Mutex<Denials>,
+
     name: String,
     lease: LeaseWatch,
 }
@@ -102,11 +116,16 @@ pub async fn run(process: Process, options: Options) -> anyhow::Result<()> {
     let peers = Peers::new(operator.clone(), &authority, &options)?;
     peers.catch_up().await;
     let habits = habits::keep(&operator);
+    let (break_glass, exempt) = (options.exempt_group.clone(), options.exempt_user.clone());
+    let rulings = rulings::keep(&operator, Exceptions { break_glass, exempt, ..Exceptions::default() });
 
     let url_host = options.webhook_url.as_ref().and_then(|url| url.host()).map(str::to_owned);
     let tls = authority.server([names::operator_host(&namespace)].into_iter().chain(url_host).collect())?;
-    let routes =
-        webhook::routes(operator.context.clone(), &authority).or(trust.routes()).unify().or(peers.routes()).unify();
+    let doors = authorizer::route(operator.context.clone(), client.clone(), &authority)
+        .or(audit::route(operator.context.clone(), client, &authority, options.audit_forwarder))
+        .unify();
+    let routes = webhook::routes(operator.context.clone(), &authority).or(doors).unify().boxed();
+    let routes = routes.or(trust.routes()).unify().or(peers.routes()).unify();
     let listener = serve::listen(options.listen, operator.process.ip).await?;
     let server = tokio::spawn(serve::tls(listener, tls, routes.boxed(), stop.clone()));
 
@@ -116,7 +135,7 @@ pub async fn run(process: Process, options: Options) -> anyhow::Result<()> {
         url: options.webhook_url.map(|url| url.to_string()),
         exempt_namespaces: operator.context.coverage.exempt().to_vec(),
         exempt_users: options.exempt_user,
-        exempt_groups: options.exempt_group,
+        break_glass: options.exempt_group,
     });
     registration.ensure(&operator).await;
 
@@ -141,7 +160,7 @@ pub async fn run(process: Process, options: Options) -> anyhow::Result<()> {
     });
     let result = tokio::select! {
         () = stop.cancelled() => Ok(()),
-        _ = async { tokio::join!(lead, habits, peers.share(noted), scheduler.keep(&operator)) } => Ok(()),
+        _ = async { tokio::join!(lead, habits, rulings, peers.share(noted), scheduler.keep(&operator)) } => Ok(()),
         result = guard(&operator, &authority, &secrets) => result,
     };
 
@@ -157,7 +176,7 @@ pub async fn run(process: Process, options: Options) -> anyhow::Result<()> {
 }
 
 impl Operator {
-    async fn watch(process: Process, name: String, notes: mpsc::Sender<webhook::Note>) -> anyhow::Result<Self> {
+    async fn watch(process: Process, name: String, notes: mpsc::Sender<Note>) -> anyhow::Result<Self> {
         let client = &process.client;
         let pods = Cache::watch(Api::<Tolerant<Pod>>::all(client.clone()), Config::default(), PodView::from);
         let overrides = Cache::watch(Api::all(client.clone()), Config::default(), |it: TrustOverride| it);
@@ -167,10 +186,10 @@ impl Operator {
             pods.synced(),
             overrides.synced()
         );
-        let (gate, history) = (Gate::shipped()?, RwLock::default());
-        let context = Context { coverage, pods, profiles, gate, history, scheduler_works: false.into(), notes };
+        let desk = Desk::new(Gate::shipped()?, notes);
+        let context = Context { coverage, pods, profiles, desk, scheduler_works: false.into() };
         let lease = LeaseWatch::start(&process, names::OPERATOR).await;
-        Ok(Self { process, context: Arc::new(context), overrides, denials: Mutex::default(), name, lease })
+        Ok(Self { process, context: Arc::new(context), overrides, name, lease })
     }
 
     /// The election does not tell a leader that is cut off from the API server that its Lease has run out.

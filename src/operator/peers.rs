@@ -14,10 +14,10 @@ use crate::{
     cluster::{Authority, Link, Phase, Token, names, serve},
     domain::Agent,
     engine::History,
-    webhook::Note,
+    webhook::access::Note,
 };
 
-const BATCH: usize = 512;
+const BATCH: usize = 8192;
 /// A replica that does not answer is owed at most this many notes, the latest.
 const BACKLOG: usize = 8192;
 const RETRY: Duration = Duration::from_secs(1);
@@ -51,7 +51,7 @@ impl Peers {
 
     async fn copy(&self, address: SocketAddr) -> anyhow::Result<()> {
         let body = self.link.post(address, "peer/history", self.token.expose(), &self.own_name).await?;
-        let mut history = self.operator.context.history.write();
+        let mut history = self.operator.context.desk.history.write();
         Ok(postcard::from_bytes::<Vec<&[u8]>>(&body)?.into_iter().try_for_each(|shard| history.import(shard))?)
     }
 
@@ -60,7 +60,7 @@ impl Peers {
         loop {
             let mut notes = Vec::new();
             _ = timeout(RETRY, noted.recv_many(&mut notes, BATCH)).await;
-            self.operator.denials.lock().extend(notes.iter().filter_map(|note| note.denial.clone()));
+
             let mut owed = std::mem::take(&mut *self.owed.lock());
             let tell = |(name, address)| {
                 self.tell(address, [owed.remove(&name).unwrap_or_default(), notes.clone()].concat(), name)
@@ -81,17 +81,14 @@ impl Peers {
     }
 
     pub fn routes(&self) -> serve::Routes {
-        let token = self.token.clone();
-        let check =
-            move |offered: String| std::future::ready(token.admits(&offered).then_some(()).ok_or_else(warp::reject));
-        let peer = warp::path("peer").and(serve::bearer().and_then(check).untuple_one());
+        let peer = warp::path("peer").and(serve::holder_of(self.token.clone()));
 
         let (operator, owed) = (self.operator.clone(), self.owed.clone());
         let history = warp::path!("history").and(serve::body()).map(move |asker: Bytes| {
             // What it was owed is in the copy.
             owed.lock().remove(&serde_json::from_slice::<String>(&asker).unwrap_or_default());
             let shards: Vec<_> =
-                (0..History::SHARDS).map(|shard| operator.context.history.read().export(shard)).collect();
+                (0..History::SHARDS).map(|shard| operator.context.desk.history.read().export(shard)).collect();
             postcard::to_stdvec(&shards).expect("bytes serialise").into_response()
         });
         let operator = self.operator.clone();
@@ -100,10 +97,7 @@ impl Peers {
                 Ok(notes) => notes,
                 Err(error) => return serve::failure(StatusCode::BAD_REQUEST, error),
             };
-            for Note { observation, denial } in notes {
-                observation.inspect(|observation| operator.context.history.write().record(observation));
-                operator.denials.lock().extend(denial);
-            }
+            notes.iter().for_each(|note| operator.context.desk.hear(note));
             StatusCode::NO_CONTENT.into_response()
         });
         peer.and(history.or(notes).unify()).boxed()

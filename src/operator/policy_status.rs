@@ -2,27 +2,29 @@
 //! their status, and deletes expired rulings.
 
 use jiff::Timestamp;
-use k8s_openapi::apimachinery::pkg::apis::meta::v1::Time;
+
 use kube::{
-    Api, ResourceExt,
+    Api, Resource, ResourceExt,
     api::{DeleteParams, PostParams},
 };
+use kube_runtime::events::Recorder;
 
 use super::{
-    Operator, PASS,
-    denials::Denials,
+    Operator, PASS, access_status,
     register::Registration,
     scheduler::{SchedulerWatch, Trouble},
 };
 use crate::{
-    api::{AccessStatus, Conditions, Door, RiskPolicy, RiskPolicyStatus, TrustOverride, whole_seconds},
-    cluster::every,
-    domain::{Mode, Policy},
+    api::{Conditions, RiskPolicy, RiskPolicyStatus, TrustOverride, whole_seconds},
+    cluster::{every, names},
+    domain::Policy,
+    webhook::access::News,
 };
 
 pub async fn keep(operator: &Operator, registration: &mut Registration, scheduler: &SchedulerWatch) {
     let policies = Api::<RiskPolicy>::all(operator.process.client.clone());
     let overrides = Api::<TrustOverride>::all(operator.process.client.clone());
+    let recorder = Recorder::new(operator.process.client.clone(), names::WARDKEEP.into());
     let mut ticks = every(PASS);
     loop {
         ticks.tick().await;
@@ -35,13 +37,23 @@ pub async fn keep(operator: &Operator, registration: &mut Registration, schedule
         for resource in resources {
             let name = resource.name_any();
             let namespaces = covered.iter().filter(|(_, policy)| policy.name == name).count();
-            let facts = Facts { namespaces, unregistered: registration.problem(), trouble, now };
-            let status = Some(facts.status(&resource, &operator.denials.lock()));
-            if status != resource.status {
-                let updated = RiskPolicy { status, ..RiskPolicy::clone(&resource) };
-                if let Err(error) = policies.replace_status(&name, &PostParams::default(), &updated).await {
-                    tracing::warn!(policy = name, %error, "cannot write a policy's status");
+            let paused = operator.context.coverage.is_paused(&name);
+            let facts = Facts { namespaces, unregistered: registration.problem(), paused, trouble, now };
+            let status = facts.status(&resource, &operator.context.desk.news.lock());
+            if Some(&status) == resource.status.as_ref() {
+                continue;
+            }
+            let events = access_status::events(resource.status.as_ref().map(|it| &it.access), &status.access);
+            let updated = RiskPolicy { status: Some(status), ..RiskPolicy::clone(&resource) };
+            let written = async {
+                policies.replace_status(&name, &PostParams::default(), &updated).await?;
+                for event in &events {
+                    recorder.publish(event, &resource.object_ref(&())).await?;
                 }
+                kube::Result::<()>::Ok(())
+            };
+            if let Err(error) = written.await {
+                tracing::warn!(policy = name, %error, "cannot write a policy's status");
             }
         }
 
@@ -58,12 +70,13 @@ pub async fn keep(operator: &Operator, registration: &mut Registration, schedule
 struct Facts<'a> {
     namespaces: usize,
     unregistered: Option<&'a str>,
+    paused: bool,
     trouble: Option<Trouble>,
     now: Timestamp,
 }
 
 impl Facts<'_> {
-    fn status(&self, resource: &RiskPolicy, denials: &Denials) -> RiskPolicyStatus {
+    fn status(&self, resource: &RiskPolicy, news: &News) -> RiskPolicyStatus {
         let (policy, old) = (Policy::from(resource), resource.status.as_ref());
         let generation = resource.metadata.generation;
         let conditions = Conditions { previous: old.map_or(&[], |it| &it.conditions), generation, now: self.now };
@@ -74,27 +87,25 @@ impl Facts<'_> {
             None => on("Ready", "Registered", "the webhooks are registered"),
             Some(why) => off("Ready", "Unregistered", why),
         };
-        let gating = match (self.unregistered, policy.access_mode()) {
-            (Some(why), _) => off("Gating", "Unregistered", why),
-            (_, Mode::Enforce) if self.now < policy.learns_until() => {
-                off("Gating", "Learning", "only decoys and grants deny")
-            }
-            (_, Mode::Enforce) => on("Gating", "Enforcing", "unusual mounts and exec are refused; reads are not seen"),
-            (_, mode) => off("Gating", &mode.to_string(), "nothing is refused; status lists what Enforce would refuse"),
+        let pause = "nothing is refused or rerouted; kubectl get trustoverrides shows who paused it, and for how long";
+        let access = access_status::status(news, &policy, old.map(|it| &it.access), self.now);
+        let gating = match self.unregistered {
+            Some(why) => off("Gating", "Unregistered", why),
+            None if self.paused => off("Gating", "Paused", pause),
+            None => access_status::gating(&policy, &access, &conditions),
         };
         let steering = match (self.unregistered, self.trouble) {
             _ if !policy.steers() => off("Steering", "Off", "pods stay with the default scheduler"),
+            _ if self.paused => off("Steering", "Paused", pause),
             (Some(why), _) => off("Steering", "Unregistered", why),
             (_, Some(trouble)) => off("Steering", &format!("{trouble:?}"), &trouble.to_string()),
             (None, None) => on("Steering", "Steering", "new pods are handed to Wardkeep's scheduler"),
         };
-        let mut denials = denials.of(&policy.name, old.map_or(&[], |it| &it.access.denials), self.now);
-        denials.retain(|denial| denial.time.0 >= policy.since);
         RiskPolicyStatus {
             observed_generation: generation,
             conditions: vec![ready, gating, steering],
             namespaces: self.namespaces as i32,
-            access: AccessStatus { doors: vec![Door::Admission], learning_until: Time(policy.learns_until()), denials },
+            access,
         }
     }
 }

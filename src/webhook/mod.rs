@@ -1,31 +1,29 @@
 //! The admission webhooks. Every replica answers them from memory, with no call to the API server.
 
-mod access;
-mod message;
+pub mod access;
 pub mod registration;
 mod review;
 mod steer;
 
 use std::sync::{Arc, LazyLock, atomic::AtomicBool};
 
-pub use access::Note;
+use access::Desk;
 use bytes::Bytes;
 use http::StatusCode;
-use kube::core::admission::AdmissionResponse;
-use parking_lot::RwLock;
+use jiff::Timestamp;
 use prometheus::{HistogramOpts, HistogramVec};
 use review::Review;
 use serde_json::json;
-use tokio::sync::mpsc;
+
 use warp::{Filter, Reply, reply::Response};
 
 use crate::{
     cluster::{Authority, Cache, Coverage, PodView, Profiles, metric, serve},
-    engine::{Gate, History},
+    domain::{AccessRequest, Agent, Policy, TrustState},
 };
 
 static DURATION: LazyLock<HistogramVec> = LazyLock::new(|| {
-    let options = HistogramOpts::new("wardkeep_admission_duration_seconds", "Time to answer an admission review");
+    let options = HistogramOpts::new("wardkeep_admission_duration_seconds", "Time to answer a review");
     metric(HistogramVec::new(options.buckets(vec![1e-4, 3e-4, 1e-3, 3e-3, 0.01, 0.03, 0.1, 1.0]), &["webhook"]))
 });
 
@@ -37,14 +35,27 @@ pub struct Context {
     pub pods: Cache<PodView>,
     /// Every TrustProfile.
     pub profiles: Profiles,
-    /// The decision function.
-    pub gate: Gate,
-    /// What every identity has done.
-    pub history: RwLock<History>,
+    /// The gate, and what it remembers.
+    pub desk: Desk,
     /// Whether the second scheduler can be handed pods.
     pub scheduler_works: AtomicBool,
-    /// Takes what the rest of the operator, and the other replicas, should hear of.
-    pub notes: mpsc::Sender<Note>,
+}
+
+impl Context {
+    /// The policies that a request is before: that of its namespace or, without one, all.
+    fn policies(&self, request: &AccessRequest) -> Vec<Arc<Policy>> {
+        match request.objects.first().map(|object| &object.namespace) {
+            Some(Some(namespace)) => self.coverage.policy(namespace).into_iter().collect(),
+            Some(None) => self.coverage.in_force(),
+            None => Vec::new(),
+        }
+    }
+
+    /// What stands against the pod, of this name, that the token of `agent` is bound to.
+    fn distrust(&self, agent: &Agent, pod: Option<&str>, now: Timestamp) -> Option<TrustState> {
+        let (namespace, _) = Agent::service_account_of(&agent.name)?;
+        self.profiles.distrust(&*self.pods.get(namespace, pod?)?, now)
+    }
 }
 
 /// One of the webhooks.
@@ -86,7 +97,7 @@ impl Hook {
             }
         };
         let response = match self {
-            Self::Gate | Self::Backstop => access::admit(context, &review, self),
+            Self::Gate | Self::Backstop => access::admission::admit(context, &review, self),
             Self::Steer => steer::admit(context, &review),
             Self::Stamp => stamp(&review),
         };
@@ -94,8 +105,8 @@ impl Hook {
     }
 }
 
-fn stamp(review: &Review) -> AdmissionResponse {
-    review.set("/spec/author", json!(review.agent().name))
+fn stamp(review: &Review) -> review::Response {
+    review.set([("/spec/author", json!(review.agent().name))])
 }
 
 /// The routes of all webhooks.

@@ -1,119 +1,188 @@
-//! An AdmissionReview, read no further than a decision needs.
+//! An AdmissionReview, read no further than a decision needs. The values of a Secret are never decoded.
 
-use jiff::Timestamp;
-use json_patch::{AddOperation, Patch, PatchOperation, jsonptr::Pointer};
-use k8s_openapi::api::core::v1::Pod;
-use kube::ResourceExt;
-use kube::core::{
-    DynamicObject,
-    admission::{AdmissionRequest, AdmissionResponse, AdmissionReview},
+use std::collections::BTreeMap;
+
+use base64::{Engine, prelude::BASE64_STANDARD};
+use k8s_openapi::{
+    api::{
+        authentication::v1::UserInfo,
+        core::v1::{Pod, PodSpec},
+    },
+    apimachinery::pkg::apis::meta::v1::OwnerReference,
 };
-use serde::de::Error;
-use serde_json::Value;
+use kube::core::admission::Operation;
+use serde::{Deserialize, Serialize};
+use serde_json::{Value, json, value::RawValue};
 
 use crate::{
     cluster::{POD_NAME_CLAIM, PodView, Tolerant},
-    domain::{AccessRequest, Agent, DataObject, Verb, Workload},
+    domain::Agent,
     formats,
 };
 
 /// The request in an AdmissionReview.
-pub struct Review(AdmissionRequest<Tolerant<DynamicObject>>);
+#[derive(Deserialize)]
+#[serde(rename_all = "camelCase", bound = "'de: 'a")]
+pub struct Review<'a> {
+    uid: String,
+    kind: Kind,
+    #[serde(default)]
+    pub sub_resource: String,
+    #[serde(default)]
+    pub name: String,
+    #[serde(default)]
+    namespace: String,
+    pub operation: Operation,
+    user_info: UserInfo,
+    pub object: Option<Object<'a>>,
+    pub old_object: Option<Object<'a>>,
+    #[serde(default)]
+    dry_run: bool,
+    #[serde(skip)]
+    body: &'a [u8],
+}
 
-impl Review {
-    pub fn parse(body: &[u8]) -> serde_json::Result<Self> {
-        let review: AdmissionReview<Tolerant<DynamicObject>> = serde_json::from_slice(body)?;
-        review.try_into().map(Self).map_err(serde_json::Error::custom)
+#[derive(Deserialize)]
+struct Kind {
+    kind: String,
+}
+
+#[derive(Deserialize)]
+struct Envelope<R> {
+    request: R,
+}
+
+/// The object of a request, of whatever kind.
+#[derive(Default, Deserialize)]
+#[serde(default, bound = "'de: 'a")]
+pub struct Object<'a> {
+    pub metadata: Metadata<'a>,
+    spec: Option<&'a RawValue>,
+    /// Of a Secret.
+    pub r#type: String,
+    /// Of a request through `nodes/proxy`.
+    pub path: String,
+}
+
+#[derive(Default, Deserialize)]
+#[serde(default, rename_all = "camelCase", bound = "'de: 'a")]
+pub struct Metadata<'a> {
+    pub name: String,
+    pub uid: String,
+    pub owner_references: Vec<OwnerReference>,
+    annotations: Option<&'a RawValue>,
+    pub managed_fields: Option<&'a RawValue>,
+}
+
+impl Metadata<'_> {
+    pub fn annotation(&self, key: &str) -> Option<String> {
+        serde_json::from_str::<BTreeMap<String, String>>(self.annotations?.get()).ok()?.remove(key)
+    }
+}
+
+impl<'a> Review<'a> {
+    pub fn parse(body: &'a [u8]) -> serde_json::Result<Self> {
+        Ok(Self { body, ..serde_json::from_slice::<Envelope<Self>>(body)?.request })
     }
 
     pub fn namespace(&self) -> &str {
-        self.0.namespace.as_deref().unwrap_or_default()
+        &self.namespace
+    }
+
+    pub fn kind(&self) -> &str {
+        &self.kind.kind
     }
 
     pub fn is_dry_run(&self) -> bool {
-        self.0.dry_run
+        self.dry_run
     }
 
     pub fn agent(&self) -> Agent {
-        let user = &self.0.user_info;
+        let user = &self.user_info;
         Agent { name: user.username.clone().unwrap_or_default(), groups: user.groups.clone().unwrap_or_default() }
     }
 
-    /// The namespace and name of the pod that the caller's token is bound to.
-    pub fn calling_pod(&self) -> Option<(&str, &str)> {
-        let user = &self.0.user_info;
-        let (namespace, _) = user.username.as_ref()?.strip_prefix("system:serviceaccount:")?.split_once(':')?;
-        Some((namespace, user.extra.as_ref()?.get(POD_NAME_CLAIM)?.first()?))
+    /// The name of the pod that the caller's token is bound to.
+    pub fn calling_pod(&self) -> Option<&str> {
+        Some(self.user_info.extra.as_ref()?.get(POD_NAME_CLAIM)?.first()?)
     }
 
-    /// The pod under review.
+    /// The pod spec in `object`, which is the new or the old one of a pod or workload.
+    pub fn pod_spec(&self, object: &Object<'_>) -> Option<PodSpec> {
+        formats::pod::spec_in(self.kind(), object.spec?.get())
+    }
+
+    /// The whole of the pod under review.
     pub fn pod(&self) -> Option<PodView> {
-        let mut pod: Pod = self.0.object.clone()?.0.try_parse().ok()?;
-        pod.metadata.namespace.clone_from(&self.0.namespace);
+        #[derive(Deserialize)]
+        struct Request {
+            object: Tolerant<Pod>,
+        }
+        let mut pod = serde_json::from_slice::<Envelope<Request>>(self.body).ok()?.request.object.0;
+        pod.metadata.namespace = Some(self.namespace.clone());
         Some(pod.into())
     }
 
-    /// The data that the request reaches. `running` finds a pod by name, since exec and its kin carry no spec.
-    pub fn access(
-        &self,
-        at: Timestamp,
-        by_deputy: bool,
-        running: impl FnOnce(&str) -> Option<PodView>,
-    ) -> Option<AccessRequest> {
-        let entered = |pod: PodView| (Verb::Enter, pod.workload, pod.objects);
-        let (verb, workload, objects) = match self.0.sub_resource.as_deref().unwrap_or_default() {
-            "exec" | "attach" | "portforward" => entered(running(&self.0.name)?),
-            "ephemeralcontainers" => entered(self.pod()?),
-            _ => (Verb::Mount, self.workload(by_deputy), self.holdings(self.0.object.as_ref()?)?.1),
-        };
-        Some(AccessRequest { at, agent: self.agent(), verb, objects, workload: Some(workload) })
+    pub fn allow(&self) -> Response {
+        Response { uid: self.uid.clone(), allowed: true, ..Response::default() }
     }
 
-    /// In an update of a workload's template: the workload, its ServiceAccount and the data that it held before.
-    pub fn held_before(&self) -> Option<(Workload, String, Vec<DataObject>)> {
-        let old = self.0.old_object.as_ref().filter(|_| self.0.kind.kind != "Pod")?;
-        self.holdings(old).map(|(account, objects)| (self.workload(false), account, objects))
+    pub fn warn(&self, warning: String) -> Response {
+        Response { warnings: vec![warning], ..self.allow() }
     }
 
-    /// Anyone can write an owner reference, so only a deputy's is believed. With it, a controller's pods and
-    /// ReplicaSets count as the one workload that they belong to.
-    fn workload(&self, by_deputy: bool) -> Workload {
-        let owners = self.0.object.iter().flat_map(|object| object.owner_references());
-        let owner = owners.filter(|_| by_deputy).find(|owner| owner.controller == Some(true));
-        let (kind, name) = match owner {
-            Some(owner) if matches!(self.0.kind.kind.as_str(), "Pod" | "ReplicaSet") => (&owner.kind, &owner.name),
-            _ => (&self.0.kind.kind, &self.0.name),
-        };
-        Workload { namespace: self.namespace().into(), kind: kind.clone(), name: name.clone() }
+    pub fn deny(&self, why: impl ToString) -> Response {
+        let status = json!({"status": "Failure", "code": 403, "reason": "Forbidden", "message": why.to_string()});
+        Response { allowed: false, status: Some(status), ..self.allow() }
     }
 
-    fn holdings(&self, Tolerant(object): &Tolerant<DynamicObject>) -> Option<(String, Vec<DataObject>)> {
-        let spec = formats::pod::spec_of(object.data.clone())?;
-        Some((
-            formats::pod::service_account(self.namespace(), &spec),
-            formats::pod::references(self.namespace(), &spec),
-        ))
+    /// Allows the request, with the field at each path set.
+    pub fn set<'p>(&self, fields: impl IntoIterator<Item = (&'p str, Value)>) -> Response {
+        let patch: Value =
+            fields.into_iter().map(|(path, value)| json!({"op": "add", "path": path, "value": value})).collect();
+        Response {
+            patch: Some(BASE64_STANDARD.encode(patch.to_string())),
+            patch_type: Some("JSONPatch"),
+            ..self.allow()
+        }
     }
+}
 
-    pub fn allow(&self) -> AdmissionResponse {
-        AdmissionResponse::from(&self.0)
+impl Object<'_> {
+    /// Its spec, as it was sent.
+    pub fn spec(&self) -> Option<Value> {
+        serde_json::from_str(self.spec?.get()).ok()
     }
+}
 
-    pub fn warn(&self, warning: String) -> AdmissionResponse {
-        let mut response = self.allow();
-        response.warnings = Some(vec![warning]);
-        response
-    }
+/// The answer to a review.
+#[derive(Default, Serialize)]
+#[serde(rename_all = "camelCase")]
+pub struct Response {
+    uid: String,
+    allowed: bool,
+    #[serde(skip_serializing_if = "Option::is_none")]
+    status: Option<Value>,
+    #[serde(skip_serializing_if = "Vec::is_empty")]
+    warnings: Vec<String>,
+    #[serde(skip_serializing_if = "Option::is_none")]
+    patch: Option<String>,
+    #[serde(skip_serializing_if = "Option::is_none")]
+    patch_type: Option<&'static str>,
+    /// The API server puts these into the request's audit event, after the webhook's name.
+    #[serde(skip_serializing_if = "BTreeMap::is_empty")]
+    pub audit_annotations: BTreeMap<&'static str, String>,
+}
 
-    pub fn deny(&self, why: impl ToString) -> AdmissionResponse {
-        let mut response = self.allow().deny(why);
-        (response.result.code, response.result.reason) = (403, "Forbidden".into());
-        response
-    }
-
-    /// Allows the request, with the field at `path` set.
-    pub fn set(&self, path: &'static str, value: Value) -> AdmissionResponse {
-        let add = AddOperation { path: Pointer::from_static(path).to_buf(), value };
-        self.allow().with_patch(Patch(vec![PatchOperation::Add(add)])).expect("JSON values serialise")
+impl Response {
+    pub fn into_review(self) -> impl Serialize {
+        #[derive(Serialize)]
+        #[serde(rename_all = "camelCase")]
+        struct Review {
+            api_version: &'static str,
+            kind: &'static str,
+            response: Response,
+        }
+        Review { api_version: "admission.k8s.io/v1", kind: "AdmissionReview", response: self }
     }
 }

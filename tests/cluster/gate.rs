@@ -1,7 +1,6 @@
 //! The admission door.
 
 use serde_json::{Value, json};
-use wardkeep::cluster::Link;
 
 use crate::harness::*;
 
@@ -65,7 +64,7 @@ fn the_command_in_a_denial_lifts_it() {
     let (secret, refusal) = sweep(&cluster, "alice");
     assert!(refusal.contains("boosted-tree classifier"), "{refusal}");
 
-    cluster.run(WARDKEEP, refusal.split_once("can run: wardkeep ").unwrap().1, "").unwrap();
+    cluster.follow_advice(&refusal);
     let retry = format!("create --dry-run=server {}", by("alice"));
     eventually("the accepted Secret passes", || cluster.send(&retry, &pod(mounting(&secret))).is_ok());
 
@@ -82,17 +81,7 @@ fn the_command_in_a_denial_lifts_it() {
 fn only_the_api_server_and_wardkeeps_own_pods_are_listened_to() {
     let cluster = Cluster::start();
     let _operator = cluster.operator(1, 1);
-    let link = Link::new(HOME, &cluster.leader_field(r"ca\.crt")).unwrap();
-    let runtime = tokio::runtime::Runtime::new().unwrap();
-    let post = |path: &str, token: &str| {
-        let answer = runtime.block_on(link.post(
-            cluster.leader_field("address").parse().unwrap(),
-            &path[1..],
-            token,
-            &json!([]),
-        ));
-        answer.map(|body| format!("{body:?}")).map_err(|error| format!("{error:#}"))
-    };
+    let post = |path: &str, token: &str| cluster.post(&path[1..], token, &json!([]));
 
     let url = cluster.get("validatingwebhookconfiguration/wardkeep", ".webhooks[0].clientConfig.url");
     assert_refused(post(&url[url.find("/admit").unwrap()..], "none"), "not an AdmissionReview");
@@ -127,7 +116,7 @@ fn a_forged_owner_lends_no_habit_and_a_dry_runs_denial_can_be_accepted() {
     let dry_run = format!("create --dry-run=server {}", by("eve"));
     let refusal = cluster.send(&dry_run, &impostor).unwrap_err();
     cluster.await_value("riskpolicy/shop", ".status.access.denials[*].identity", "eve");
-    cluster.run(WARDKEEP, refusal.split_once("can run: wardkeep ").unwrap().1, "").unwrap();
+    cluster.follow_advice(&refusal);
     eventually("all twelve are accepted", || cluster.send(&dry_run, &impostor).is_ok());
 }
 

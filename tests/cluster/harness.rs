@@ -13,6 +13,7 @@ use std::{
 use rustix::process::{Pid, Signal, kill_process};
 use serde_json::{Value, json};
 use tempfile::TempDir;
+use wardkeep::cluster::Link;
 
 pub const HOME: &str = "wardkeep-system";
 pub const WARDKEEP: &str = env!("CARGO_BIN_EXE_wardkeep");
@@ -39,21 +40,45 @@ pub struct Daemon {
 impl Cluster {
     pub fn start() -> Self {
         let folder = tempfile::tempdir().unwrap();
-        let mut control_plane = Command::new("scripts/control-plane")
+        let control_plane = Command::new("scripts/control-plane")
             .arg(folder.path())
             .stdin(Stdio::piped())
             .stdout(Stdio::piped())
             .spawn()
             .unwrap();
-        let mut lines = BufReader::new(control_plane.stdout.take().unwrap()).lines().map_while(Result::ok);
-        let ready = lines.any(|line| line == "ready");
-        let cluster = Self { control_plane, folder, port: free_port() };
-        assert!(ready, "no control plane started; run the tests with `make test`");
+        let mut cluster = Self { control_plane, folder, port: free_port() };
+        cluster.await_api_server();
         let install = format!(
             "install wardkeep charts/wardkeep -n {HOME} --create-namespace --set operator.replicas=0,scheduler.replicas=0"
         );
         cluster.run("helm", &install, "").unwrap();
         cluster
+    }
+
+    fn await_api_server(&mut self) {
+        let mut lines = BufReader::new(self.control_plane.stdout.as_mut().unwrap()).lines().map_while(Result::ok);
+        assert!(lines.any(|line| line == "ready"), "no API server started; run the tests with `make test`");
+    }
+
+    /// Restarts the API server with these flags added.
+    pub fn restart_api_server(&mut self, flags: &str) {
+        self.control_plane.stdin.as_mut().unwrap().write_all(format!("{flags}\n").as_bytes()).unwrap();
+        self.await_api_server();
+    }
+
+    /// Posts to the first operator replica, as any pod could.
+    pub fn post(&self, path: &str, token: &str, body: &Value) -> Outcome {
+        let link = Link::new(HOME, &self.leader_field(r"ca\.crt")).unwrap();
+        let call = link.post(([127, 0, 0, 1], self.port).into(), path, token, body);
+        let answer = tokio::runtime::Runtime::new().unwrap().block_on(call);
+        answer.map(|body| String::from_utf8_lossy(&body).into()).map_err(|error| format!("{error:#}"))
+    }
+
+    /// Runs the command with which a denial ends.
+    pub fn follow_advice(&self, refusal: &str) {
+        let (program, arguments) = refusal.split_once("can run: ").unwrap().1.split_once(' ').unwrap();
+        self.run(if program == "wardkeep" { WARDKEEP } else { program }, arguments.lines().next().unwrap(), "")
+            .unwrap();
     }
 
     pub fn path(&self, name: &str) -> PathBuf {
@@ -147,7 +172,8 @@ impl Cluster {
         self.own_pod("operator", &name, "control", &ip);
         let arguments = format!(
             "--listen {ip}:{port} --pod-name {name} --pod-ip {ip} --webhook-url https://127.0.0.{called}:{port} \
-             --node-learn-for 1s --scheduler-version v1.34.3 --exempt-group wardkeep:break-glass"
+             --node-learn-for 1s --scheduler-version v1.34.3 --exempt-group wardkeep:break-glass \
+             --audit-forwarder logging/forwarder"
         );
         self.daemon("operator", &name, &arguments)
     }

@@ -3,7 +3,10 @@
 //! Each test starts its own control plane, with the tools that `make test` puts on the path.
 
 mod api;
+mod doors;
 mod gate;
 mod harness;
 mod outage;
+mod paths;
+mod rulings;
 mod trust;

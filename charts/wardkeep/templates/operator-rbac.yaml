@@ -17,6 +17,8 @@ rules:
   - {apiGroups: [wardkeep.dev], resources: [riskpolicies/status, trustprofiles/status], verbs: [update]}
   - {apiGroups: [events.k8s.io], resources: [events], verbs: [create, patch]}
   - {apiGroups: [authentication.k8s.io], resources: [tokenreviews], verbs: [create]}
+  # The authorizer is asked before RBAC, and asks afterwards what RBAC said.
+  - {apiGroups: [authorization.k8s.io], resources: [subjectaccessreviews], verbs: [create]}
   - apiGroups: [admissionregistration.k8s.io]
     resources: [validatingwebhookconfigurations, mutatingwebhookconfigurations]
     resourceNames: [wardkeep]

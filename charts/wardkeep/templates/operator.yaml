@@ -25,6 +25,9 @@ spec:
             {{- if .Values.nodeLogs.enabled }}
             - --node-learn-for={{ .Values.nodeLogs.learnFor }}
             {{- end }}
+            {{- range .Values.audit.forwarders }}
+            - {{ printf "--audit-forwarder=%s/%s" .namespace .name | quote }}
+            {{- end }}
             {{- range .Values.exempt.users }}
             - {{ printf "--exempt-user=%s" . | quote }}
             {{- end }}

@@ -1,0 +1,55 @@
+//! What a RiskPolicy's status says of the gate.
+
+use k8s_openapi::apimachinery::pkg::apis::meta::v1::Time;
+use schemars::JsonSchema;
+use serde::{Deserialize, Serialize};
+
+use crate::domain::{Mode, Period};
+
+/// The state of the gate.
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize, JsonSchema)]
+#[serde(rename_all = "camelCase")]
+pub struct AccessStatus {
+    /// Where requests are seen.
+    pub doors: Vec<Door>,
+    /// How late audit events have been in the last five minutes, at most.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub audit_lag: Option<Period>,
+    /// Until then only decoys and grants deny.
+    pub learning_until: Time,
+    /// The latest denial, or would-be denial, of each of the last ten identities that had one this week.
+    #[serde(default, skip_serializing_if = "Vec::is_empty")]
+    pub denials: Vec<Denial>,
+    /// The latest use of a break-glass group by each of the last ten identities that made one this week.
+    #[serde(default, skip_serializing_if = "Vec::is_empty")]
+    pub break_glass: Vec<Denial>,
+}
+
+/// A place where requests are seen.
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, PartialOrd, Ord, Serialize, Deserialize, JsonSchema)]
+pub enum Door {
+    /// The validating webhook. It sees mounts, exec, tokens and writes, and never get, list or watch.
+    #[default]
+    Admission,
+    /// The authorization webhook, which sees get, list, watch and impersonation.
+    Authorizer,
+    /// Audit events, which show everything afterwards, and so refuse nothing.
+    Audit,
+}
+
+/// A request that the gate objected to.
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize, JsonSchema)]
+#[serde(rename_all = "camelCase")]
+pub struct Denial {
+    /// When.
+    pub time: Time,
+    /// Whose history was judged.
+    pub identity: String,
+    /// Where the request was seen.
+    #[serde(default)]
+    pub door: Door,
+    /// The mode at the time. Only in Enforce, and not at the door Audit, can a request really be refused.
+    pub mode: Mode,
+    /// What the caller was told, or would have been: the reasons, and the command that lifts the denial.
+    pub message: String,
+}

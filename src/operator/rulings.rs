@@ -1,0 +1,75 @@
+//! Carries out people's rulings on identities, data and policies, on every replica.
+
+use std::{collections::HashSet, sync::Arc, time::Duration};
+
+use jiff::Timestamp;
+use kube::ResourceExt;
+
+use super::Operator;
+use crate::{
+    api::{Action, TrustOverride},
+    cluster::every,
+    domain::DataObject,
+    engine::{Exceptions, History},
+};
+
+const INTERVAL: Duration = Duration::from_millis(200);
+
+/// Does so at once, and returns the loop that keeps doing it. `configured` holds whatever is ruled.
+pub fn keep(operator: &Operator, configured: Exceptions) -> impl Future<Output = ()> {
+    let mut taught = HashSet::new();
+    apply(operator, &configured, &mut taught);
+    async move {
+        let mut ticks = every(INTERVAL);
+        loop {
+            ticks.tick().await;
+            apply(operator, &configured, &mut taught);
+        }
+    }
+}
+
+/// `taught` has the uids of the rulings that the history has heard of.
+fn apply(Operator { context, overrides, .. }: &Operator, configured: &Exceptions, taught: &mut HashSet<String>) {
+    let (mut rulings, now) = (overrides.all(), Timestamp::now());
+    rulings.sort_by_key(|ruling| ruling.covers_until());
+    for ruling in rulings.iter().filter(|ruling| ruling.uid().is_some_and(|uid| !taught.contains(&uid))) {
+        let charged = teach(&mut context.desk.history.write(), ruling);
+        let spec = &ruling.spec;
+        tracing::info!(
+            ruling = ruling.name_any(), action = ?spec.action, spec.identity, spec.author, spec.reason, charged,
+            "a person has ruled"
+        );
+    }
+    *taught = rulings.iter().filter_map(|ruling| ruling.uid()).collect();
+
+    rulings.retain(|ruling| now < ruling.expires());
+    context.desk.exceptions.store(Arc::new(exceptions(configured.clone(), &rulings)));
+    let pauses: Vec<_> = rulings.iter().filter(|ruling| ruling.spec.action == Action::Pause).collect();
+    let is_paused = |name: &String| pauses.iter().any(|it| it.spec.policy.as_ref().is_none_or(|policy| policy == name));
+    context.coverage.pause(context.coverage.resources().iter().map(|it| it.name_any()).filter(is_paused).collect());
+}
+
+/// For a leak, returns how many were charged with it.
+fn teach(history: &mut History, ruling: &TrustOverride) -> Option<usize> {
+    let objects: Vec<DataObject> = ruling.spec.objects.iter().map(Into::into).collect();
+    match (ruling.spec.action, &ruling.spec.identity) {
+        (Action::Accept, Some(identity)) => history.accept(identity, &objects, ruling.covers_until()),
+        (Action::Confirm, Some(identity)) => history.confirm(identity, ruling.covers_until()),
+        (Action::Leak, _) => return Some(history.leak(&objects, ruling.leaked_since(), ruling.covers_until())),
+        _ => {}
+    }
+    None
+}
+
+fn exceptions(mut exceptions: Exceptions, standing: &[Arc<TrustOverride>]) -> Exceptions {
+    for ruling in standing {
+        match (ruling.spec.action, ruling.spec.identity.clone()) {
+            (Action::Exempt, Some(identity)) => exceptions.exempt.push(identity),
+            (Action::Quarantine, Some(identity)) => {
+                exceptions.quarantined.insert(identity, format!("trustoverride/{}", ruling.name_any()));
+            }
+            _ => {}
+        }
+    }
+    exceptions
+}
