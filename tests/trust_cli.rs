@@ -2,11 +2,11 @@
 
 use std::{
     fs,
-    io::Write,
+    io::{Read, Write},
     process::{Command, Output},
 };
 
-use flate2::{Compression, write::GzEncoder};
+use flate2::{Compression, read::GzDecoder, write::GzEncoder};
 use serde_json::{Value, json};
 use tempfile::TempDir;
 
@@ -171,6 +171,18 @@ fn a_very_rare_error_in_training_is_not_learned_as_normal() {
     folder.write("normal", orders(500) + &failing(500) + &failing(501)).write("later", failing(1));
     folder.text(r"learn normal --session-key order-\d+ --model m");
     assert!(folder.text(r"score later --session-key order-\d+ --model m").contains("a very rare error"));
+}
+
+#[test]
+fn a_journal_file_is_read_packed_or_not_and_refused_if_cut_short() {
+    let (folder, packed) = (Folder::new(), fs::read("tests/fixtures/later.journal.gz").unwrap());
+    let mut plain = Vec::new();
+    GzDecoder::new(&packed[..]).read_to_end(&mut plain).unwrap();
+    folder.write("stdin", &packed).write("plain", &plain).write("cut", &plain[..plain.len() / 4]);
+    for arguments in ["templates -", "templates plain --format journal"] {
+        assert_eq!(folder.column(arguments, "text"), ["sshd Invalid user * from *", "sudo authentication failure"]);
+    }
+    folder.refuses("templates cut", "cannot read this as a journal file");
 }
 
 #[test]

@@ -9,6 +9,7 @@ use std::io::{self, BufRead, Read};
 use bstr::ByteSlice;
 pub use container::Cri;
 use container::Docker;
+pub use journal::journal_entry;
 
 /// Only this many bytes of a line of the file are read.
 const MAX_RECORD: usize = 16 << 20;
@@ -24,7 +25,7 @@ pub enum Format {
     Cri,
     /// Docker's json-file driver
     Docker,
-    /// The output of `journalctl -o json`
+    /// A journal file, or the output of `journalctl -o json`
     Journal,
     /// Windows event logs
     Evtx,
@@ -41,9 +42,9 @@ pub enum Error {
     /// The first line is not of the format that was named.
     #[error("line {0} is not in the format that --format names")]
     WrongFormat(usize),
-    /// The file is one of the journal's own.
-    #[error("this is a binary journal; convert it with `journalctl --file FILE -o json`")]
-    BinaryJournal,
+    /// One of the journal's own files is damaged, too large or packed in another way than with LZ4 or Zstandard.
+    #[error("cannot read this as a journal file: {0}; try `journalctl --file FILE -o json`")]
+    Journal(String),
     /// A Windows event log is damaged or too large.
     #[error("cannot read this as a Windows event log: {0}")]
     Evtx(String),
@@ -88,8 +89,11 @@ pub fn read<E: From<Error>>(
     if format.map_or(start.starts_with(windows::MAGIC), |format| format == Format::Evtx) {
         return windows::names(log)?.iter().zip(1..).try_for_each(|(name, number)| each(number, Entry::Name(name)));
     }
-    if start.starts_with(journal::MAGIC) {
-        return Err(Error::BinaryJournal.into());
+    if start.starts_with(journal::MAGIC) && format.is_none_or(|format| format == Format::Journal) {
+        return journal::read_file(
+            log,
+            |number, line| if is_blank(line) { Ok(()) } else { each(number, Entry::Text(line)) },
+        );
     }
     // One run of zeros is what a crash or a truncation leaves in a text file; several are not.
     if start.split(|&byte| byte == 0).filter(|it| !it.is_empty()).count() > 4 {
