@@ -20,7 +20,7 @@ pub use corpus::{Corpus, MIN_EVENTS, learn};
 pub use model::{Model, Summary};
 pub use recording::{Recording, Template};
 pub use sample::{Sample, Sampler};
-pub use stream::{FEWEST_EVENTS, Monitor, WINDOW};
+pub use stream::{FEWEST_EVENTS, FEWEST_WITHOUT_SLACK, Monitor, WINDOW};
 pub use text::Line;
 pub use verdict::{Assessment, Evidence};
 

@@ -96,6 +96,11 @@ impl Model {
         self.profile.vocabulary.len() > 0 && self.profile.vocabulary.shape(0).starts_with('#')
     }
 
+    /// Whether it is of a stream that had shown too little of itself, and is lenient for that.
+    pub fn is_provisional(&self) -> bool {
+        self.stream_norms().is_ok_and(stream::Norms::is_provisional)
+    }
+
     /// This model, trained further so that what `windows` show is normal too.
     pub fn accept(&self, windows: &[Sample], seed: u64) -> Result<Self, Error> {
         stream::accept(self, windows, seed)

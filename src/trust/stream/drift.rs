@@ -17,7 +17,7 @@ const MAX_READY: usize = 8;
 /// The size of the filter of blamed lines, in words of 64 bits.
 const FILTER: usize = 64;
 
-/// The trusted but unexpected windows of one stream.
+/// The trusted windows of one stream that have something to teach its model.
 pub struct Drift {
     /// Lines since the last window ended.
     open: usize,
@@ -72,8 +72,8 @@ impl Drift {
 
     fn close(&mut self, ledger: &Ledger, norms: &Norms) {
         let window = ledger.lines().range(ledger.lines().len() - std::mem::take(&mut self.open)..);
-        let is_unexpected = norms.is_novel(window.clone()) || norms.is_disordered(window.clone());
-        if is_unexpected && window.clone().filter_map(mark).all(|(word, bit)| self.blamed[word] & bit == 0) {
+        let teaches = norms.is_provisional() || norms.is_novel(window.clone()) || norms.is_disordered(window.clone());
+        if teaches && window.clone().filter_map(mark).all(|(word, bit)| self.blamed[word] & bit == 0) {
             self.held.push_back((REACH, window.map(|line| line.seen.clone()).collect()));
         }
     }

@@ -20,7 +20,7 @@ pub const FEWEST_EVENTS: usize = 50;
 /// The network learns fewer lines than this by heart, so their order says nothing about later ones.
 pub const FEWEST_FOR_ORDER: usize = 5 * WINDOW;
 /// With fewer lines than this, the held-out fifth does not fill a ledger, and so understates the normal level.
-const FEWEST_WITHOUT_SLACK: u64 = 10 * WINDOW as u64;
+pub const FEWEST_WITHOUT_SLACK: usize = 10 * WINDOW;
 /// The most lines in a piece, and in one run of the network.
 pub const STRETCH: usize = 10 * WINDOW;
 /// The stream is cut into about this many pieces, of which every fifth is held out.
@@ -110,7 +110,7 @@ pub fn learn(
 /// deviations higher and, like the alarm, by half again; but a wholly foreign stream must still be an alarm.
 fn slack(singles: usize, lines: u64) -> u32 {
     let unseen = (singles as f32 + 2.0 * (singles as f32 + 1.0).sqrt()) / lines as f32;
-    if lines < FEWEST_WITHOUT_SLACK { ((1.5 * unseen).min(0.5) * FULL as f32) as u32 } else { 0 }
+    if lines < FEWEST_WITHOUT_SLACK as u64 { ((1.5 * unseen).min(0.5) * FULL as f32) as u32 } else { 0 }
 }
 
 /// Evenly spaced stretches of `lines`, about `MAX_CHECKED` in all.

@@ -17,7 +17,7 @@ use std::ops::Range;
 use serde::{Deserialize, Serialize};
 
 pub use adapt::{accept, follow};
-pub use learn::{FEWEST_EVENTS, FEWEST_FOR_ORDER, learn};
+pub use learn::{FEWEST_EVENTS, FEWEST_FOR_ORDER, FEWEST_WITHOUT_SLACK, learn};
 pub use monitor::Monitor;
 
 use self::{
@@ -33,8 +33,8 @@ use crate::domain::TrustState;
 
 /// Lines in a window.
 pub const WINDOW: usize = 100;
-/// Where work overlaps, order alone gets no further than this, which is Suspect.
-const MAX_DISORDER: f32 = 0.75;
+/// Where work overlaps, order alone gets no further than this, which lowers the score and leaves the state alone.
+const MAX_DISORDER: f32 = 0.5;
 /// A few lines are out of order by chance. A window needs this many more than is normal to show a new order.
 const CHANCE_DISORDER: f32 = 2.0;
 
@@ -58,6 +58,11 @@ impl Norms {
     /// Whether these can be the norms of a vocabulary of `events`.
     pub fn fit(&self, events: usize) -> bool {
         self.allowances.len() == events && usize::from(self.inherited.end) <= events
+    }
+
+    /// Whether training was too short to judge by in full.
+    pub fn is_provisional(&self) -> bool {
+        self.slack > 0 || !self.order.is_learned()
     }
 
     /// Whether the LSTM reads lines of this event.
@@ -84,10 +89,7 @@ impl Norms {
     fn rate(&self, level: Level, before: TrustState) -> (TrustState, Deviation) {
         let [all, without_order] =
             [self.all.deviation(level.all).0, self.without_order.deviation(level.without_order).0];
-        let (alarming, worst) = match self.order.overlaps {
-            true => (Deviation(without_order), Deviation(without_order.max(all.min(MAX_DISORDER)))),
-            false => (Deviation(without_order.max(all)), Deviation(without_order.max(all))),
-        };
-        (alarming.state(before).max(worst.state(TrustState::Trusted)), worst)
+        let worst = Deviation(without_order.max(if self.order.overlaps { all.min(MAX_DISORDER) } else { all }));
+        (if self.order.overlaps { Deviation(without_order) } else { worst }.state(before), worst)
     }
 }

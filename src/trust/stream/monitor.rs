@@ -139,6 +139,7 @@ impl Monitor {
     }
 
     /// A window that showed something unexpected, for [`Model::follow`]; nothing while the log is as it was learned.
+    /// To a [provisional](Model::is_provisional) model every window is news.
     ///
     /// The stream was Trusted from two windows before it until two windows after it, or until it finished.
     pub fn take_drift(&mut self) -> Option<Sample> {

@@ -54,6 +54,10 @@ impl Order {
         self.overlaps == other.overlaps && 4 * places(self) >= 3 * places(other)
     }
 
+    pub fn is_learned(&self) -> bool {
+        !self.placed.is_empty()
+    }
+
     pub fn has_place(&self, class: Class) -> bool {
         self.placed.get(class.index()) == Some(&true)
     }

@@ -207,3 +207,15 @@ fn a_line_in_every_short_run_is_followed() {
     }
     assert_eq!(WORKER.follow(&drift, 1).unwrap().unwrap().summary().templates, STEPS.len() + 1);
 }
+
+#[test]
+fn a_quiet_model_is_tightened_by_the_trusted_windows_that_follow() {
+    let (quiet, normal) = (learned(&jobs(10, |_| ())), jobs(300, |_| ()));
+    let gathered = drift(&quiet, &[&normal[..300], &times(60, SHELL), &normal]);
+    let firm = stored(&learn(&gathered, Some(&quiet), 1).unwrap());
+    assert!(quiet.is_provisional() && !firm.is_provisional());
+    assert_eq!(worst(&watch(&firm, &[&normal])), Trusted);
+    for odd in [jobs(15, |steps| steps.swap(2, 4)), times(12, SHELL)] {
+        assert_eq!([&quiet, &firm].map(|model| worst(&watch(model, &[&normal, &odd]))), [Trusted, Untrusted]);
+    }
+}

@@ -191,9 +191,9 @@ fn overlapping(workers: usize, count: usize) -> Vec<String> {
 }
 
 #[test]
-fn more_overlap_than_in_training_is_no_alarm() {
+fn more_overlap_than_in_training_stays_trusted() {
     let model = learned(&overlapping(2, 1500));
-    assert_ne!(worst(&watch(&model, &[&overlapping(10, 3000)])), Untrusted);
+    assert_eq!(worst(&watch(&model, &[&overlapping(10, 3000)])), Trusted);
     let assessments =
         watch(&model, &[&overlapping(10, 300), &Web::new(12).lines(90, Web::scan), &overlapping(10, 300)]);
     assert!(assessments[12].state == Untrusted && assessments[22].state != Untrusted);
