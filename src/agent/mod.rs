@@ -6,7 +6,6 @@ mod follower;
 mod journal;
 mod source;
 mod tail;
-mod uplink;
 
 use std::{
     collections::HashMap,
@@ -18,12 +17,11 @@ use std::{
 use follower::Follower;
 use prometheus::{IntCounter, IntGauge};
 use source::{Folders, Source};
-use uplink::Uplink;
 
 use crate::{
     cluster::{
-        Process, every, metric,
-        protocol::{Assignment, ContainerId, Report},
+        Process, Uplink, every, metric,
+        protocol::{self, Assignment, ContainerId, Report},
     },
     trust::Model,
 };
@@ -52,7 +50,7 @@ pub struct Options {
 /// Runs the agent until it is told to stop.
 pub async fn run(process: Process, options: Options) -> anyhow::Result<()> {
     tail::check(&options.folders.log_dir)?;
-    let uplink = Uplink::new(&process, options.token_file);
+    let uplink = Uplink::new(&process.client, &process.namespace, options.token_file);
     let mut agent = Agent { folders: options.folders, uplink, followers: HashMap::new() };
     // Ready does not wait for the operator, whose absence must not stall a rollout of nodes or agents.
     process.ready();
@@ -85,13 +83,12 @@ struct Agent {
 impl Agent {
     async fn sync(&mut self) -> anyhow::Result<()> {
         let reports = self.reports();
-        let assignments = self.uplink.sync(&reports).await?;
+        let assignments: Vec<Assignment> = serde_json::from_slice(&self.uplink.post(protocol::SYNC, &reports).await?)?;
         let mut before = std::mem::take(&mut self.followers);
         let mut models: HashMap<String, Arc<Model>> = before.values().filter_map(Follower::model).collect();
         for assignment in assignments {
             let fresh = || Follower::new(assignment.clone(), Source::new(&self.folders, &assignment));
             let mut follower = before.remove(&assignment.container).unwrap_or_else(fresh);
-            follower.reassign(assignment.clone());
             if let Err(error) = self.equip(&mut follower, &assignment, &mut models).await {
                 tracing::warn!(log = ?assignment.log, error = format!("{error:#}"), "cannot load a model");
             }
@@ -113,19 +110,20 @@ impl Agent {
         followers.into_iter().filter_map(report).collect()
     }
 
-    /// Gives a follower the model that it is assigned. Replicas on one node share it.
+    /// Gives a follower its assignment, and the model in it. Replicas on one node share that.
     async fn equip(
         &mut self,
         follower: &mut Follower,
         assignment: &Assignment,
         models: &mut HashMap<String, Arc<Model>>,
     ) -> anyhow::Result<()> {
+        follower.reassign(assignment.clone())?;
         let Some(version) = &assignment.model else {
             follower.sample();
             return Ok(());
         };
         if !models.contains_key(version) {
-            let bytes = self.uplink.model(&assignment.container).await?;
+            let bytes = self.uplink.post(protocol::MODEL, &assignment.container).await?;
             models.insert(version.clone(), Arc::new(Model::from_bytes(&bytes)?));
         }
         Ok(follower.score(version, &models[version])?)

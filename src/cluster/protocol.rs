@@ -11,9 +11,9 @@ use super::names;
 use crate::trust::{Assessment, Sample};
 
 /// Takes a list of [`Report`] and gives the node's list of [`Assignment`].
-pub const SYNC: &str = "sync";
+pub const SYNC: &str = "agent/sync";
 /// Takes a [`ContainerId`] and gives the bytes of its model.
-pub const MODEL: &str = "model";
+pub const MODEL: &str = "agent/model";
 
 /// Where the leader is, and whom to trust there.
 pub struct Leader {
@@ -87,7 +87,7 @@ pub enum Log {
 }
 
 /// A place in a log. The operator keeps it for the agent, which alone knows what it means.
-#[derive(Clone, Copy, Debug, Default, PartialEq, PartialOrd, Serialize, Deserialize)]
+#[derive(Clone, Copy, Debug, Default, PartialEq, Serialize, Deserialize)]
 pub struct Position(pub u64, pub u64);
 
 /// Where an agent that does not follow a log yet begins.
@@ -131,7 +131,7 @@ pub struct Report {
     pub gap: bool,
     /// The version of the model that it scores with.
     pub model: Option<String>,
-    /// Masked lines to learn from: all of them while there is no model, and afterwards trusted ones that surprised it.
+    /// Masked lines to learn from: all of them while there is no model, and afterwards trusted ones that are news to it.
     pub sample: Option<Sample>,
     /// The worst assessment.
     pub assessment: Option<Assessment>,

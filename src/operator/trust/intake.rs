@@ -51,11 +51,12 @@ pub fn routes(trust: Arc<Trust>) -> serve::Routes {
         .clone()
         .and(serve::bearer())
         .and_then(async |intake: Arc<Intake>, token: String| intake.node_of(token).await.map_err(Rejection::from));
-    let answer = async |call: String, node: String, body: Bytes, intake: Arc<Intake>| match call.as_str() {
-        protocol::SYNC => intake.sync(&node, &body).await.map_err(Rejection::from),
-        protocol::MODEL => intake.model(&node, &body).await.map_err(Rejection::from),
-        _ => Err(warp::reject()),
-    };
+    let answer =
+        async |call: String, node: String, body: Bytes, intake: Arc<Intake>| match format!("agent/{call}").as_str() {
+            protocol::SYNC => intake.sync(&node, &body).await.map_err(Rejection::from),
+            protocol::MODEL => intake.model(&node, &body).await.map_err(Rejection::from),
+            _ => Err(warp::reject()),
+        };
     let explain = async |rejection: Rejection| match rejection.find::<Refusal>().cloned() {
         Some(Refusal(status, why)) => Ok(serve::failure(status, why)),
         None => Err(rejection),
