@@ -14,7 +14,9 @@ use k8s_openapi::apiextensions_apiserver::pkg::apis::apiextensions::v1::CustomRe
 use kube::CustomResourceExt;
 pub use risk_policy::{RiskPolicy, RiskPolicySpec, RiskPolicyStatus};
 pub use trust_override::{Action, ObjectName, TrustOverride, TrustOverrideSpec};
-pub use trust_profile::{ContainerStatus, Finding, Subject, TrustProfile, TrustProfileSpec, TrustProfileStatus};
+pub use trust_profile::{
+    ContainerStatus, Finding, Hold, Ruled, Subject, TrustProfile, TrustProfileSpec, TrustProfileStatus,
+};
 
 /// The definition of every custom resource.
 pub fn definitions() -> [CustomResourceDefinition; 3] {

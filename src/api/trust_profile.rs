@@ -95,23 +95,25 @@ impl TrustProfileStatus {
 pub struct ContainerStatus {
     /// Its name.
     pub name: String,
-    /// Its running image. Another image is learned anew.
+    /// Its running image. Another image, command, list of arguments or environment is learned anew.
     pub image: String,
     /// Its model, or what the model waits for.
     pub model: String,
 }
 
-/// An alarm.
+/// An alarm, or a quarantine.
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize, JsonSchema)]
 #[serde(rename_all = "camelCase")]
 pub struct Finding {
-    /// The pod that behaved unexpectedly.
+    /// The pod or node that behaved unexpectedly. A quarantine has none.
+    #[serde(default, skip_serializing_if = "String::is_empty")]
     pub pod: String,
     /// The container whose log showed it.
+    #[serde(default, skip_serializing_if = "String::is_empty")]
     pub container: String,
     /// When it began.
     pub first_seen: Time,
-    /// When the finding lapses, unless the behaviour goes on.
+    /// When the finding lapses, unless the behaviour goes on or a ruling holds it.
     pub held_until: Time,
     /// The lowest score.
     pub score: TrustScore,
@@ -120,17 +122,60 @@ pub struct Finding {
     /// Who ruled it a false alarm.
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub accepted_by: Option<String>,
+    /// The ruling that holds it.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub held_by: Option<Hold>,
+}
+
+/// A TrustOverride that keeps a finding standing.
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize, JsonSchema)]
+pub struct Hold {
+    /// What was ruled.
+    pub ruled: Ruled,
+    /// Who ruled.
+    pub author: String,
+    /// When the ruling expires.
+    pub until: Time,
+    /// The command that ends it sooner.
+    pub lift: String,
+    /// The pods that a quarantine found, up to 100. They stay in it if relabelling takes them out of the workload.
+    #[serde(default, skip_serializing_if = "Vec::is_empty")]
+    pub pods: Vec<String>,
+}
+
+/// How a ruling holds a finding.
+#[derive(Clone, Copy, Debug, PartialEq, Serialize, Deserialize, JsonSchema)]
+pub enum Ruled {
+    /// The alarm was real.
+    Confirmed,
+    /// The whole workload is Untrusted, whatever it logs.
+    Quarantined,
 }
 
 impl Finding {
+    /// When it stops counting, unless it is accepted.
+    pub fn lapses(&self) -> Timestamp {
+        self.held_by.iter().fold(self.held_until.0, |until, hold| until.max(hold.until.0))
+    }
+
     /// Whether it still counts.
     pub fn stands(&self, now: Timestamp) -> bool {
-        self.accepted_by.is_none() && now < self.held_until.0
+        self.accepted_by.is_none() && now < self.lapses()
+    }
+
+    /// Whether it is a person's word alone, which no Accept lifts.
+    pub fn is_quarantine(&self) -> bool {
+        self.held_by.as_ref().is_some_and(|hold| hold.ruled == Ruled::Quarantined)
+    }
+
+    /// Whether it is about this pod in particular.
+    pub fn names(&self, pod: &str) -> bool {
+        self.pod == pod || self.held_by.iter().flat_map(|hold| &hold.pods).any(|name| name == pod)
     }
 
     /// Whether it counts against a pod of its workload. It passes to younger pods, so that a restart sheds nothing.
     pub fn blames(&self, pod: &str, created: Timestamp, now: Timestamp) -> bool {
-        self.stands(now) && (self.pod == pod || created >= self.first_seen.0)
+        self.stands(now) && (self.is_quarantine() || self.names(pod) || created >= self.first_seen.0)
     }
 }
 

@@ -56,7 +56,7 @@ impl Profiles {
     /// and a finding follows it by name when relabelling moves it to another workload.
     pub fn distrust(&self, pod: &PodView, now: Timestamp) -> Option<TrustState> {
         let blames = |(workload, findings): (&Workload, &Vec<Finding>)| {
-            let mut findings = findings.iter().filter(|it| it.pod == pod.name || *workload == pod.workload);
+            let mut findings = findings.iter().filter(|it| it.names(&pod.name) || *workload == pod.workload);
             findings.any(|finding| finding.blames(&pod.name, pod.created, now))
         };
         self.accused.read().get(pod.namespace())?.iter().any(blames).then_some(TrustState::Untrusted)

@@ -7,7 +7,7 @@ use std::{
 };
 
 use jiff::Timestamp;
-use serde_json::json;
+use serde_json::{Value, json};
 
 use crate::harness::*;
 
@@ -21,16 +21,18 @@ struct Replica {
 }
 
 impl Replica {
-    /// Starts the Deployment's pod that is still Pending.
-    fn start(cluster: &Cluster) -> Self {
-        let pending = || cluster.get("pods -n shop --field-selector status.phase=Pending", ".items[0].metadata.name");
+    /// Starts a Deployment's pod that is still Pending, as a kubelet would.
+    fn start(cluster: &Cluster, app: &str) -> Self {
+        let pods = format!("pods -n shop -l app={app} --field-selector status.phase=Pending");
+        let pending = || cluster.get(&pods, ".items[0].metadata['name', 'uid']} {.items[0].spec.containers[0].image");
         eventually("the Deployment has a new pod", || !pending().is_empty());
-        let name = pending();
-        let folder = cluster
-            .path(&format!("logs/shop_{name}_{}/main", cluster.get(&format!("pod/{name} -n shop"), ".metadata.uid")));
+        let [name, uid, image] = <[String; 3]>::try_from(Vec::from_iter(pending().split(' ').map(Into::into))).unwrap();
+        let folder = cluster.path(&format!("logs/shop_{name}_{uid}/main"));
         fs::create_dir_all(&folder).unwrap();
         File::create(folder.join("0.log")).unwrap();
-        cluster.mark_running("shop", &name, "127.0.1.1");
+        let container = json!({"name": "main", "image": image, "imageID": image, "ready": true, "restartCount": 0, "state": {"running": {}}});
+        let status = json!({"status": {"phase": "Running", "containerStatuses": [container]}});
+        cluster.kubectl(&format!("patch pod {name} -n shop --subresource status --type merge -p '{status}'")).unwrap();
         Self { name, log: folder.join("0.log") }
     }
 
@@ -56,6 +58,11 @@ fn usual(order: usize) -> Vec<String> {
         format!("charged order {order} in {} ms", order % 37),
         "order complete".into(),
     ]
+}
+
+/// What the program prints with another log format.
+fn structured(order: usize) -> Vec<String> {
+    ["received", "charged", "complete"].map(|step| json!({"msg": step, "order": order}).to_string()).into()
 }
 
 fn intrusion(attempt: usize) -> Vec<String> {
@@ -89,7 +96,7 @@ fn a_finding_outlasts_restarts_of_everything_until_it_is_accepted() {
     let mut deployment = workload("Deployment", "web", json!({"nodeName": "one"}));
     deployment["spec"]["replicas"] = json!(2);
     cluster.send("create -n shop", &deployment).unwrap();
-    let (bad, healthy) = (Replica::start(&cluster), Replica::start(&cluster));
+    let (bad, healthy) = (Replica::start(&cluster, "web"), Replica::start(&cluster, "web"));
 
     cluster.await_value(PROFILE, ".status.state", "Learning");
     eventually("the workload is learned", || {
@@ -117,7 +124,7 @@ fn a_finding_outlasts_restarts_of_everything_until_it_is_accepted() {
     operator.terminate();
     let operator = cluster.operator(1, 1);
     cluster.kubectl(&format!("delete {}", bad.pod())).unwrap();
-    let replacement = Replica::start(&cluster);
+    let replacement = Replica::start(&cluster, "web");
     cluster.await_value(&replacement.pod(), STATE, "Untrusted");
 
     eventually("the replacement has a finding of its own", || {
@@ -132,6 +139,120 @@ fn a_finding_outlasts_restarts_of_everything_until_it_is_accepted() {
 
     drop(own_agent);
     cluster.await_value(&healthy.pod(), STATE, "Unknown");
+}
+
+/// A Deployment of one replica, whose old pod goes before a new one comes.
+struct Service<'a> {
+    cluster: &'a Cluster,
+    name: &'a str,
+    profile: String,
+    replica: Replica,
+}
+
+impl<'a> Service<'a> {
+    fn deploy(cluster: &'a Cluster, name: &'a str) -> Self {
+        let mut deployment = workload("Deployment", name, json!({"nodeName": "one"}));
+        deployment["spec"]["strategy"] = json!({"type": "Recreate"});
+        cluster.send("create -n shop", &deployment).unwrap();
+        let (profile, replica) = (format!("trustprofile/deployment-{name} -n shop"), Replica::start(cluster, name));
+        replica.logs(250, usual);
+        Self { cluster, name, profile, replica }
+    }
+
+    fn roll_out(&mut self, mut container: Value) {
+        container["name"] = json!("main");
+        let patch = json!({"spec": {"template": {"spec": {"containers": [container]}}}});
+        self.cluster.kubectl(&format!("patch deployment/{} -n shop -p '{patch}'", self.name)).unwrap();
+        self.replica = Replica::start(self.cluster, self.name);
+    }
+
+    fn status(&self, path: &str) -> String {
+        self.cluster.get(&self.profile, &format!(".status.{path}"))
+    }
+
+    fn await_state(&self, state: &str) {
+        self.cluster.await_value(&self.profile, ".status.state", state);
+        self.cluster.await_value(&self.replica.pod(), STATE, state);
+    }
+
+    fn await_templates(&self, count: usize) {
+        let learned = format!("over {count} templates");
+        eventually(&format!("{} has a model {learned}", self.name), || {
+            self.status("containers[*].model").contains(&learned)
+        });
+    }
+
+    /// Rules on it, and returns the command that its profile gives to end that.
+    fn rule(&self, action: &str) -> String {
+        let workload = json!({"namespace": "shop", "kind": "Deployment", "name": self.name});
+        let ruling = resource("TrustOverride", self.name, json!({"action": action, "workload": workload}));
+        eventually("the ruling is admitted", || self.cluster.send("create", &ruling).is_ok());
+        eventually("the ruling is heeded", || !self.status("findings[0].heldBy.author").is_empty());
+        self.status("findings[0].heldBy.lift")
+    }
+}
+
+#[test]
+fn rollouts_and_drift_are_learned_without_an_alarm_and_shed_no_finding() {
+    let cluster = Cluster::start();
+    let (_operator, _agent) = (cluster.operator(1, 1), agent(&cluster, "one"));
+    cluster.namespace("shop");
+    cluster.govern("shop", json!({"trust": {"learnFor": "1s"}}));
+    let mut services = ["upgraded", "reformatted", "accused", "drifting"].map(|name| Service::deploy(&cluster, name));
+    services.iter().for_each(|service| service.await_state("Trusted"));
+    let [upgraded, reformatted, accused, drifting] = &mut services;
+
+    // Drift must recur in five windows of one learning period, and an agent sends one in two seconds.
+    cluster
+        .kubectl(&format!(r#"patch {} --type merge -p '{{"spec": {{"learnFor": "11s"}}}}'"#, drifting.profile))
+        .unwrap();
+    cluster.await_value(&drifting.profile, ".status.observedGeneration", "2");
+    let news = |order| usual(order).into_iter().chain((order % 10 == 5).then(|| "cache was warmed".into())).collect();
+    drifting.replica.logs(300, news);
+
+    accused.replica.logs(60, intrusion);
+    accused.await_state("Untrusted");
+    let finding = accused.status("findings[*].pod");
+
+    let json_logs = json!({"args": ["--log-format=json"]});
+    upgraded.roll_out(json!({"image": "app:2"}));
+    reformatted.roll_out(json_logs.clone());
+    accused.roll_out(json!({"image": "app:2"}));
+    [&upgraded, &reformatted, &accused].iter().for_each(|service| service.replica.logs(334, structured));
+    eventually("the drift is followed", || {
+        drifting.replica.logs(50, news);
+        drifting.status("containers[0].model").contains("over 5 templates")
+    });
+    // Each new model has three events of its own, and the old one's four.
+    [&upgraded, &reformatted, &accused].iter().for_each(|service| service.await_templates(7));
+    for service in [&upgraded, &reformatted, &drifting] {
+        service.await_state("Trusted");
+        assert_eq!(service.status("findings"), "", "{}", service.name);
+    }
+    accused.await_state("Untrusted");
+    assert_eq!(accused.status("findings[*].pod"), finding);
+
+    // While the finding stands, new arguments get no rest from scoring.
+    accused.roll_out(json_logs);
+    accused.replica.logs(60, intrusion);
+    reformatted.replica.logs(60, intrusion);
+    reformatted.await_state("Untrusted");
+    eventually("the pod has a finding of its own", || {
+        accused.status("findings[*].pod").contains(&accused.replica.name)
+    });
+
+    let lift = drifting.rule("Quarantine");
+    drifting.await_state("Untrusted");
+    cluster.kubectl(lift.strip_prefix("kubectl ").unwrap()).unwrap();
+    reformatted.rule("Confirm");
+    assert_eq!(reformatted.status("findings[0].heldBy.ruled"), "Confirmed");
+    drifting.await_state("Trusted");
+
+    // One container's flood is passed over, and another's few lines are not.
+    drifting.replica.logs(300, |_| vec!["order complete".to_owned() + &" ".repeat(16_000)]);
+    upgraded.replica.logs(60, intrusion);
+    upgraded.await_state("Untrusted");
+    cluster.await_value(&drifting.profile, ".status.conditions[1].reason", "Gap");
 }
 
 #[test]

@@ -132,7 +132,9 @@ spec:
                   description: What has been learned of one container, over all replicas.
                   properties:
                     image:
-                      description: Its running image. Another image is learned anew.
+                      description: >-
+                        Its running image. Another image, command, list of arguments or environment is
+                        learned anew.
                       type: string
                     model:
                       description: Its model, or what the model waits for.
@@ -149,7 +151,7 @@ spec:
               findings:
                 description: The alarms that stand, up to 100, or else the latest ten of the last seven days.
                 items:
-                  description: An alarm.
+                  description: An alarm, or a quarantine.
                   properties:
                     acceptedBy:
                       description: Who ruled it a false alarm.
@@ -188,12 +190,45 @@ spec:
                       description: When it began.
                       format: date-time
                       type: string
+                    heldBy:
+                      description: The ruling that holds it.
+                      nullable: true
+                      properties:
+                        author:
+                          description: Who ruled.
+                          type: string
+                        lift:
+                          description: The command that ends it sooner.
+                          type: string
+                        pods:
+                          description: >-
+                            The pods that a quarantine found, up to 100. They stay in it if relabelling
+                            takes them out of the workload.
+                          items:
+                            type: string
+                          type: array
+                        ruled:
+                          description: What was ruled.
+                          enum:
+                          - Confirmed
+                          - Quarantined
+                          type: string
+                        until:
+                          description: When the ruling expires.
+                          format: date-time
+                          type: string
+                      required:
+                      - author
+                      - lift
+                      - ruled
+                      - until
+                      type: object
                     heldUntil:
-                      description: When the finding lapses, unless the behaviour goes on.
+                      description: When the finding lapses, unless the behaviour goes on or a ruling holds it.
                       format: date-time
                       type: string
                     pod:
-                      description: The pod that behaved unexpectedly.
+                      description: The pod or node that behaved unexpectedly. A quarantine has none.
                       type: string
                     score:
                       description: The lowest score.
@@ -202,11 +237,9 @@ spec:
                       minimum: 0.0
                       type: integer
                   required:
-                  - container
                   - evidence
                   - firstSeen
                   - heldUntil
-                  - pod
                   - score
                   type: object
                 type: array

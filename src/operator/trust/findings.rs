@@ -1,13 +1,13 @@
-//! Alarms become findings. A finding is held, lapses or is accepted, and stays on record for a week.
+//! Alarms become findings. A finding is held, lapses or is ruled on, and stays on record for a week.
 
 use std::cmp::Reverse;
 
 use jiff::Timestamp;
 use k8s_openapi::apimachinery::pkg::apis::meta::v1::Time;
 
-use super::models::Stream;
+use super::{member::Member, rulings::Rulings, streams::Stream};
 use crate::{
-    api::{Finding, TrustOverride},
+    api::Finding,
     domain::Period,
     trust::{Assessment, Sample},
 };
@@ -24,6 +24,8 @@ pub struct Alarm {
     pub finding: Finding,
     pub stream: Stream,
     pub windows: Vec<Sample>,
+    /// Whether anybody has ruled it real, so that it is never learned.
+    pub is_confirmed: bool,
 }
 
 /// Adds an Untrusted assessment of `pod` to its workload's `alarms`.
@@ -45,9 +47,11 @@ pub fn raise(
         score,
         evidence,
         accepted_by: None,
+        held_by: None,
     };
     let Some(alarm) = alarms.iter_mut().find(|alarm| continues(&alarm.finding, &new)) else {
-        alarms.insert(0, Alarm { finding: new, stream: stream.clone(), windows: Vec::from_iter(window) });
+        let windows = Vec::from_iter(window);
+        alarms.insert(0, Alarm { finding: new, stream: stream.clone(), windows, is_confirmed: false });
         alarms.sort_by_key(|alarm| !alarm.finding.stands(now));
         return alarms.truncate(room(alarms.iter().map(|alarm| &alarm.finding), now));
     };
@@ -79,22 +83,17 @@ fn joined(earlier: &Finding, later: &Finding) -> Finding {
 
 /// Whether a finding is still on record.
 pub fn is_kept(finding: &Finding, now: Timestamp) -> bool {
-    now < KEPT_FOR.after(finding.held_until.0)
+    now < KEPT_FOR.after(finding.lapses())
 }
 
 /// The record of a workload, given what its status holds, what this leader saw, and the rulings on it.
-pub fn record<'a>(
-    known: impl Iterator<Item = &'a Finding>,
-    rulings: &[&TrustOverride],
-    now: Timestamp,
-) -> Vec<Finding> {
-    let mut known: Vec<_> = known.filter(|finding| is_kept(finding, now)).cloned().collect();
+pub fn record(mut known: Vec<&Finding>, rulings: &Rulings<'_>, members: &[Member], now: Timestamp) -> Vec<Finding> {
+    let quarantine = rulings.quarantine(&known, members);
     known.sort_by_key(|finding| finding.first_seen.0);
     let mut record: Vec<Finding> = Vec::new();
-    for mut finding in known {
-        let ruling = rulings.iter().find(|ruling| finding.first_seen.0 < ruling.covers_until());
-        finding.accepted_by =
-            finding.accepted_by.or_else(|| ruling.map(|it| it.spec.author.clone().unwrap_or_default()));
+    for finding in known.into_iter().filter(|finding| !finding.is_quarantine()) {
+        // A hold lasts only as long as its ruling, so it is worked out anew.
+        let finding = Finding { accepted_by: rulings.acceptor(finding), held_by: None, ..finding.clone() };
         let same = |kept: &Finding| {
             (&kept.pod, &kept.container, &kept.first_seen) == (&finding.pod, &finding.container, &finding.first_seen)
         };
@@ -103,7 +102,10 @@ pub fn record<'a>(
             None => record.push(finding),
         }
     }
+    record.iter_mut().for_each(|finding| finding.held_by = rulings.confirmation(finding));
+    record.retain(|finding| is_kept(finding, now));
     record.sort_by_cached_key(|it| (!it.stands(now), Reverse(it.first_seen.0), it.pod.clone(), it.container.clone()));
+    record.splice(..0, quarantine);
     record.truncate(room(record.iter(), now));
     record
 }

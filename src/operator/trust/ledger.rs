@@ -10,15 +10,13 @@ use jiff::Timestamp;
 use super::{
     findings::{self, Alarm},
     lessons::{Lessons, Progress},
-    models::Stream,
+    member::Member,
+    streams::{Stream, Unlearned},
     target::Target,
 };
 use crate::{
-    api::Finding,
-    cluster::{
-        Phase, PodView,
-        protocol::{Assignment, ContainerId, Log, Position, Report, Start},
-    },
+    api::{Action, Finding, TrustOverride},
+    cluster::protocol::{Assignment, ContainerId, Log, Position, Report, Start},
     domain::{Period, Standing, TrustScore, TrustState, Workload},
 };
 
@@ -61,6 +59,7 @@ pub struct Ledger {
     since: Timestamp,
     containers: HashMap<ContainerId, (Target, Heard)>,
     by_node: HashMap<String, Vec<ContainerId>>,
+    pub unlearned: Unlearned,
     pub lessons: Lessons,
     alarms: HashMap<Workload, Vec<Alarm>>,
 }
@@ -77,8 +76,11 @@ impl Ledger {
         for target in targets {
             let id = target.id();
             let fresh = Heard { at: now, scoring: None, position: None, last_gap: None, reading: None };
-            let heard = before.remove(&id).map_or(fresh, |(_, heard)| heard);
-            self.by_node.entry(target.pod.node.clone().unwrap_or_default()).or_default().push(id.clone());
+            let (taught, heard) = before.remove(&id).map_or((false, fresh), |(old, heard)| (old.teaches, heard));
+            if taught && !target.teaches {
+                self.lessons.distrust(&target.stream);
+            }
+            self.by_node.entry(target.member.host().unwrap_or_default().into()).or_default().push(id.clone());
             self.containers.insert(id, (target, heard));
         }
         self.alarms.retain(|_, alarms| {
@@ -100,15 +102,15 @@ impl Ledger {
             // Old lines are worth learning from, but scoring them again would raise old alarms anew.
             let first = match target.model {
                 None => Start::Recent,
-                Some(_) if target.pod.created >= self.since => Start::Beginning,
+                Some(_) if target.member.born() >= self.since => Start::Beginning,
                 Some(_) => Start::End,
             };
             Assignment {
                 container: id.clone(),
                 log: target.log.clone(),
                 start: heard.position.map_or(first, Start::At),
-                is_excused: now < target.excused_until,
-                has_ended: target.pod.phase == Phase::Finished,
+                is_excused: now < target.member.excused_until(),
+                has_ended: target.member.has_ended(),
                 model: target.version().map(str::to_owned),
             }
         };
@@ -117,7 +119,7 @@ impl Ledger {
 
     fn hear(&mut self, node: &str, report: Report, now: Timestamp) {
         let entry = self.containers.get_mut(&report.container);
-        let Some((target, heard)) = entry.filter(|(target, _)| target.pod.node.as_deref() == Some(node)) else {
+        let Some((target, heard)) = entry.filter(|(target, _)| target.member.host() == Some(node)) else {
             return;
         };
         heard.position = Some(report.position);
@@ -131,11 +133,10 @@ impl Ledger {
             return self.lessons.gather(target, report.sample, now);
         }
         // A report may hold lines of a few seconds ago.
-        if now < EXCUSE_LAG.after(target.excused_until) || self.lessons.is_correcting(&target.stream) {
+        if now < EXCUSE_LAG.after(target.member.excused_until()) || self.lessons.is_correcting(&target.stream) {
             return;
         }
-        let mut alarms = self.alarms.get(&target.pod.workload).into_iter().flatten();
-        if report.sample.is_some() && !alarms.any(|alarm| alarm.finding.stands(now)) {
+        if report.sample.is_some() {
             self.lessons.gather(target, report.sample, now);
         }
         let Some(assessment) = report.assessment else { return };
@@ -145,20 +146,20 @@ impl Ledger {
         }
         if assessment.state == TrustState::Untrusted {
             self.lessons.distrust(&target.stream);
-            let alarms = self.alarms.entry(target.pod.workload.clone()).or_default();
-            findings::raise(alarms, &target.pod.name, &target.stream, assessment, target.policy.hold_for, now);
+            let alarms = self.alarms.entry(target.member.subject().clone()).or_default();
+            findings::raise(alarms, target.member.name(), &target.stream, assessment, target.policy.hold_for, now);
         }
     }
 
     /// The stream of a container, if it runs on `node`.
     pub fn stream_on(&self, node: &str, id: &ContainerId) -> Option<&Stream> {
         let (target, _) = self.containers.get(id)?;
-        (target.pod.node.as_deref() == Some(node)).then_some(&target.stream)
+        (target.member.host() == Some(node)).then_some(&target.stream)
     }
 
-    /// Each container of `pod` that is being followed, with what is known of it.
-    pub fn sights<'a>(&'a self, pod: &'a PodView, now: Timestamp) -> impl Iterator<Item = (&'a Target, Sight)> {
-        self.heard_of(pod).filter_map(move |(target, heard)| {
+    /// Each log of `member` that is being followed, with what is known of it.
+    pub fn sights(&self, member: &Member, now: Timestamp) -> impl Iterator<Item = (&Target, Sight)> {
+        self.heard_of(member).filter_map(move |(target, heard)| {
             let sight = match (heard.scoring, SILENCE.after(heard.at) < now) {
                 // Few nodes have every kind of log.
                 (None, true) if matches!(target.log, Log::Node(_)) => return None,
@@ -172,14 +173,13 @@ impl Ledger {
         })
     }
 
-    /// Whether lines of `pod` were passed over lately.
-    pub fn has_gap(&self, pod: &PodView, now: Timestamp) -> bool {
-        self.heard_of(pod).any(|(_, heard)| heard.last_gap.is_some_and(|at| now < GAP_SHOWN.after(at)))
+    /// Whether lines of `member` were passed over lately.
+    pub fn has_gap(&self, member: &Member, now: Timestamp) -> bool {
+        self.heard_of(member).any(|(_, heard)| heard.last_gap.is_some_and(|at| now < GAP_SHOWN.after(at)))
     }
 
-    fn heard_of<'a>(&'a self, pod: &'a PodView) -> impl Iterator<Item = &'a (Target, Heard)> {
-        let ids = pod.containers.iter().map(|it| ContainerId { pod: pod.uid.clone(), name: it.name.clone() });
-        ids.filter_map(|id| self.containers.get(&id))
+    fn heard_of(&self, member: &Member) -> impl Iterator<Item = &(Target, Heard)> {
+        member.log_ids().into_iter().filter_map(|id| self.containers.get(&id))
     }
 
     /// The workloads on which alarms were raised.
@@ -192,14 +192,29 @@ impl Ledger {
         self.alarms.get(workload).into_iter().flatten().map(|alarm| &alarm.finding)
     }
 
-    /// Rules the alarms that began before `until` false, and queues what they saw for training.
-    pub fn accept(&mut self, workload: &Workload, until: Timestamp, now: Timestamp) {
+    /// Applies a ruling to the alarms before it. Accepted ones go, and teach what they saw unless it was confirmed.
+    pub fn heed(&mut self, workload: &Workload, ruling: &TrustOverride, now: Timestamp) {
         let Some(alarms) = self.alarms.get_mut(workload) else { return };
-        for Alarm { stream, windows, .. } in alarms.extract_if(.., |alarm| alarm.finding.first_seen.0 < until) {
-            let mut outdated = None;
-            for (target, heard) in self.containers.values_mut().filter(|(target, _)| target.stream == stream) {
-                (outdated, heard.reading) = (target.version().map(str::to_owned), None);
+        let is_covered = |alarm: &mut Alarm| alarm.finding.first_seen.0 < ruling.covers_until();
+        match ruling.spec.action {
+            Action::Accept => {
+                Vec::from_iter(alarms.extract_if(.., is_covered)).into_iter().for_each(|it| self.accept(it, now))
             }
+            Action::Confirm => {
+                for alarm in alarms {
+                    alarm.is_confirmed |= is_covered(alarm);
+                }
+            }
+            _ => {}
+        }
+    }
+
+    fn accept(&mut self, Alarm { stream, windows, is_confirmed, .. }: Alarm, now: Timestamp) {
+        let mut outdated = None;
+        for (target, heard) in self.containers.values_mut().filter(|(target, _)| target.stream == stream) {
+            (outdated, heard.reading) = (target.version().map(str::to_owned), None);
+        }
+        if !is_confirmed {
             self.lessons.correct(stream, outdated, windows, now);
         }
     }

@@ -1,13 +1,13 @@
 //! What is gathered for training, and when there is enough of it.
 
-use std::collections::HashMap;
+use std::{collections::HashMap, sync::Arc};
 
 use jiff::Timestamp;
 
-use super::{models::Stream, target::Target};
+use super::{models::Card, streams::Stream, target::Target};
 use crate::{
     domain::Period,
-    trust::{Corpus, FEWEST_EVENTS, MIN_EVENTS, Sample},
+    trust::{Corpus, FEWEST_EVENTS, FEWEST_WITHOUT_SLACK, MIN_EVENTS, Sample},
 };
 
 /// Training that left no model is tried again after this.
@@ -21,8 +21,8 @@ const LARGE_GATHERINGS: usize = 800;
 
 /// What to train on.
 pub enum Lesson {
-    /// A stream's first model.
-    First(Corpus),
+    /// A stream's first model, or one to replace a provisional one.
+    Whole(Corpus),
     /// What trusted windows showed that its present model did not expect.
     Drift(Corpus),
     /// False alarms, for its present model.
@@ -43,7 +43,7 @@ pub enum Progress {
 struct Gathering {
     corpus: Corpus,
     /// The model under which it was gathered.
-    version: Option<String>,
+    model: Option<Arc<Card>>,
     since: Timestamp,
     period: Period,
     not_before: Timestamp,
@@ -68,7 +68,7 @@ impl Lessons {
     pub fn update(&mut self, targets: &[Target], wanted: impl Fn(&Stream) -> bool, now: Timestamp) {
         for target in targets {
             match self.gatherings.get_mut(&target.stream) {
-                Some(gathering) if gathering.version.as_deref() == target.version() => {
+                Some(gathering) if gathering.model.as_ref().map(|it| &*it.version) == target.version() => {
                     gathering.period = target.policy.learn_for
                 }
                 _ => drop(self.gatherings.remove(&target.stream)),
@@ -82,14 +82,17 @@ impl Lessons {
         self.corrections.retain(|_, correction| now < correction.gives_up);
     }
 
-    /// Adds to what is gathered of `target`'s stream. The first call starts its time.
+    /// Adds to what is gathered of `target`'s stream. The first call that may teach starts its time.
     pub fn gather(&mut self, target: &Target, sample: Option<Sample>, now: Timestamp) {
+        if !target.teaches {
+            return;
+        }
         let gathering = self.gatherings.entry(target.stream.clone()).or_insert_with(|| {
-            let (version, period) = (target.version().map(str::to_owned), target.policy.learn_for);
-            Gathering { corpus: Corpus::default(), version, since: now, period, not_before: now }
+            let (model, period) = (target.model.clone(), target.policy.learn_for);
+            Gathering { corpus: Corpus::default(), model, since: now, period, not_before: now }
         });
         let was_large = gathering.is_large();
-        sample.into_iter().for_each(|sample| gathering.corpus.add(&target.pod.uid, sample));
+        sample.into_iter().for_each(|sample| gathering.corpus.add(target.member.uid(), sample));
         if gathering.is_large() && !was_large {
             if self.large < LARGE_GATHERINGS {
                 self.large += 1;
@@ -99,7 +102,7 @@ impl Lessons {
         }
     }
 
-    /// Forgets the drift gathered of a stream that has raised an alarm: it may have been the attack's first steps.
+    /// Forgets what was gathered of a stream that has misbehaved: it may have been the attack's first steps.
     pub fn distrust(&mut self, stream: &Stream) {
         self.gatherings.remove(stream);
     }
@@ -126,13 +129,13 @@ impl Lessons {
         }
         let ripe =
             self.gatherings.iter_mut().filter(|(_, it)| it.not_before <= now && it.progress(now) == Progress::Ripe);
-        let (stream, gathering) = ripe.min_by_key(|(_, it)| (it.version.is_some(), it.not_before))?;
+        let (stream, gathering) = ripe.min_by_key(|(_, it)| (it.model.is_some(), it.not_before))?;
         let stream = stream.clone();
-        if gathering.version.is_some() {
+        if gathering.model.as_ref().is_some_and(|card| !card.is_provisional) {
             return self.gatherings.remove(&stream).map(|gathering| (stream, Lesson::Drift(gathering.corpus)));
         }
         gathering.not_before = RETRY.after(now);
-        Some((stream, Lesson::First(gathering.corpus.clone())))
+        Some((stream, Lesson::Whole(gathering.corpus.clone())))
     }
 }
 
@@ -143,10 +146,15 @@ impl Gathering {
 
     fn progress(&self, now: Timestamp) -> Progress {
         let (due, overdue) = (self.period.after(self.since), self.period.times(QUIET_PERIODS).after(self.since));
-        let needed = if now < overdue { MIN_EVENTS } else { FEWEST_EVENTS };
+        let needed = match &self.model {
+            None if now < overdue => MIN_EVENTS,
+            None => FEWEST_EVENTS,
+            Some(card) if card.is_provisional => card.events.saturating_mul(2).min(FEWEST_WITHOUT_SLACK),
+            Some(_) => 0,
+        };
         if now < due {
             Progress::Until(due)
-        } else if self.version.is_none() && self.corpus.events() < needed {
+        } else if self.corpus.events() < needed {
             Progress::Quiet(overdue)
         } else {
             Progress::Ripe

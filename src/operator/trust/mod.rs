@@ -4,10 +4,13 @@ mod findings;
 mod intake;
 mod ledger;
 mod lessons;
+mod member;
 mod models;
 mod nodes;
 mod plan;
 mod profile;
+mod rulings;
+mod streams;
 mod target;
 mod trainer;
 mod workloads;
@@ -25,7 +28,6 @@ use nodes::NodeView;
 use plan::Snapshot;
 use prometheus::{IntGaugeVec, Opts};
 use tokio::sync::Mutex;
-use trainer::Trainer;
 use workloads::Workloads;
 use write::Writer;
 
@@ -46,7 +48,6 @@ pub struct Trust {
     /// The nodes and how they are learned, unless their logs are left alone.
     nodes: Option<(Cache<NodeView>, TrustPolicy)>,
     models: Models,
-    trainer: Trainer,
     /// Present while this replica leads, from its first pass on. Agents wait for it without blocking a webhook's thread.
     ledger: Mutex<Option<Ledger>>,
 }
@@ -62,7 +63,7 @@ impl Trust {
         }
         let (workloads, models) =
             tokio::join!(Workloads::watch(&operator.process.client), Models::watch(&operator.process));
-        Ok(Arc::new(Self { operator, workloads, nodes, models, trainer: Trainer::new()?, ledger: Mutex::default() }))
+        Ok(Arc::new(Self { operator, workloads, nodes, models, ledger: Mutex::default() }))
     }
 
     pub fn routes(self: &Arc<Self>) -> serve::Routes {
@@ -73,7 +74,7 @@ impl Trust {
     pub async fn lead(&self) {
         *self.ledger.lock().await = None;
         let _term = Term(self);
-        tokio::join!(self.reconcile(), self.trainer.keep(self));
+        tokio::join!(self.reconcile(), trainer::keep(self));
     }
 
     async fn reconcile(&self) {

@@ -1,6 +1,6 @@
 //! The trained models, a ConfigMap each. The operator keeps only their labels in memory, and fetches one when asked.
 
-use std::{collections::HashMap, sync::Arc};
+use std::{collections::BTreeMap, sync::Arc};
 
 use anyhow::Context;
 use jiff::Timestamp;
@@ -8,8 +8,10 @@ use k8s_openapi::api::core::v1::ConfigMap;
 use kube::{Api, ResourceExt, core::PartialObjectMeta};
 use kube_runtime::watcher::Config;
 use serde::{Deserialize, Serialize};
+use serde_json::{Value, json};
 use sha2::{Digest, Sha256};
 
+use super::streams::Stream;
 use crate::{
     cluster::{Cache, Process, Store},
     domain::{TrustScore, Workload},
@@ -18,19 +20,12 @@ use crate::{
 
 const CARD: &str = "wardkeep.dev/model";
 
-/// What one model describes: a container of a workload, or a log of a node pool, under one image. Replicas share it.
-#[derive(Clone, Debug, PartialEq, Eq, PartialOrd, Ord, Hash, Serialize, Deserialize)]
-pub struct Stream {
-    pub workload: Workload,
-    pub container: String,
-    pub image: String,
-}
-
-impl Stream {
-    fn id(&self) -> String {
-        let Self { workload: Workload { namespace, kind, name }, container, image } = self;
-        format!("{:.24x}", Sha256::digest(serde_json::json!([namespace, kind, name, container, image]).to_string()))
-    }
+/// What a stream's model is stored under.
+fn key(Stream { workload: Workload { namespace, kind, name }, container, image, launch }: &Stream) -> String {
+    let launch = launch.iter().flat_map(|it| [json!(it.revision), json!(it.settings)]);
+    let parts: Value =
+        [namespace, kind, name, container, image].map(|it| json!(it)).into_iter().chain(launch).collect();
+    format!("{:.24x}", Sha256::digest(parts.to_string()))
 }
 
 /// What is known of a stored model without fetching it.
@@ -41,6 +36,9 @@ pub struct Card {
     pub events: usize,
     pub threshold: TrustScore,
     pub trained: Timestamp,
+    /// Whether it was learned from too few lines to be strict, and is to be learned again from more.
+    #[serde(default)]
+    pub is_provisional: bool,
     /// Its ConfigMap's resource version.
     #[serde(skip)]
     pub version: String,
@@ -64,20 +62,20 @@ impl Models {
         Self { store, cards }
     }
 
-    pub fn all(&self) -> HashMap<Stream, Arc<Card>> {
+    pub fn all(&self) -> BTreeMap<Stream, Arc<Card>> {
         self.cards.all().iter().filter_map(|card| Option::clone(card)).map(|card| (card.stream.clone(), card)).collect()
     }
 
-    /// The stream of the same container whose model is the latest.
+    /// The stream whose model a new one starts from: its own, or else the latest of its container.
     pub fn predecessor(&self, stream: &Stream) -> Option<Stream> {
         let cards = self.all().into_values();
         let kin =
             cards.filter(|it| (&it.stream.workload, &it.stream.container) == (&stream.workload, &stream.container));
-        kin.max_by_key(|card| card.trained).map(|card| card.stream.clone())
+        kin.max_by_key(|card| (card.stream == *stream, card.trained)).map(|card| card.stream.clone())
     }
 
     pub async fn fetch(&self, stream: &Stream) -> anyhow::Result<Vec<u8>> {
-        self.store.get(&stream.id()).await?.context("the model is gone")
+        self.store.get(&key(stream)).await?.context("the model is gone")
     }
 
     pub async fn save(&self, stream: &Stream, model: &Model) -> anyhow::Result<()> {
@@ -89,15 +87,30 @@ impl Models {
             events,
             threshold,
             trained: Timestamp::now(),
+            is_provisional: model.is_provisional(),
             version: String::new(),
         };
         Ok(self
             .store
-            .put(&stream.id(), model.to_bytes(), [(CARD.into(), serde_json::to_string(&card)?)].into())
+            .put(&key(stream), model.to_bytes(), [(CARD.into(), serde_json::to_string(&card)?)].into())
             .await?)
     }
 
     pub async fn delete(&self, stream: &Stream) -> kube::Result<()> {
-        self.store.delete(&stream.id()).await
+        self.store.delete(&key(stream)).await
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn a_card_without_a_launch_still_names_its_model() {
+        let workload = json!({"namespace": "n", "kind": "Job", "name": "j"});
+        let stream = json!({"workload": workload, "container": "c", "image": "i"});
+        let card = json!({"stream": stream, "templates": 1, "events": 1, "threshold": 50, "trained": Timestamp::MAX});
+        let card: Card = serde_json::from_value(card).unwrap();
+        assert_eq!(key(&card.stream), format!("{:.24x}", Sha256::digest(r#"["n","Job","j","c","i"]"#)));
     }
 }

@@ -1,15 +1,10 @@
 //! Nodes as subjects. Each has a profile of its own, and shares its models with its pool, since nodes come and go.
 
-use std::sync::Arc;
-
 use jiff::Timestamp;
 use k8s_openapi::api::core::v1::Node;
 use kube::ResourceExt;
 
-use crate::{
-    cluster::{Container, Launch, Phase, PodView, protocol::NodeLog},
-    domain::{Period, Workload},
-};
+use crate::domain::{Period, Workload};
 
 /// The kind that a pool's models are stored under.
 pub const POOL: &str = "NodePool";
@@ -26,9 +21,12 @@ const POOL_LABELS: [&str; 6] = [
 const BOOT: Period = Period::minutes(5);
 
 pub struct NodeView {
-    /// The node as the one pod of a workload of kind Node, with a container for each log, running its system's image.
-    pub pod: Arc<PodView>,
+    /// The node, as its profile names it.
+    pub subject: Workload,
+    pub uid: String,
     pub pool: Workload,
+    /// Its operating system, which takes the place of an image.
+    pub system: String,
     /// A node is not scored as it boots, nor while it is cordoned for maintenance.
     pub excused_until: Timestamp,
 }
@@ -39,23 +37,14 @@ impl NodeView {
         let subject = |kind: &str, name: String| Workload { namespace: home.into(), kind: kind.into(), name };
         let pool = POOL_LABELS.iter().find_map(|key| node.labels().get(*key).map(|value| format!("{key}={value}")));
         let status = node.status.as_ref();
-        let image = status.and_then(|it| it.node_info.as_ref()).map(|info| info.os_image.clone()).unwrap_or_default();
+        let system = status.and_then(|it| it.node_info.as_ref()).map(|info| info.os_image.clone()).unwrap_or_default();
         let ready = status.iter().flat_map(|it| it.conditions.iter().flatten()).find(|it| it.type_ == "Ready");
         let booted = ready.and_then(|it| it.last_transition_time.as_ref()).map(|time| BOOT.after(time.0));
         let is_cordoned = node.spec.as_ref().is_some_and(|spec| spec.unschedulable == Some(true));
-        let pod = PodView {
-            name: node.name_any(),
-            uid: node.uid().unwrap_or_default(),
-            workload: subject("Node", node.name_any()),
-            phase: Phase::Running,
-            node: Some(node.name_any()),
-            containers: NodeLog::ALL
-                .map(|log| Container { name: log.name().into(), image: image.clone(), launch: Launch::default() })
-                .into(),
-            ..PodView::default()
-        };
         Self {
-            pod: Arc::new(pod),
+            subject: subject("Node", node.name_any()),
+            uid: node.uid().unwrap_or_default(),
+            system,
             pool: subject(POOL, pool.unwrap_or_else(|| "default".into())),
             excused_until: if is_cordoned { Timestamp::MAX } else { booted.unwrap_or_default() },
         }

@@ -11,17 +11,18 @@ use kube::ResourceExt;
 use super::{
     findings,
     ledger::{Ledger, Sight},
-    models::{Card, Stream},
+    member::Member,
+    models::Card,
     nodes::{NodeView, POOL},
     profile,
+    rulings::{self, Rulings},
+    streams::{Stream, Unlearned},
     target::{Running, Target},
+    workloads::WorkloadView,
 };
 use crate::{
-    api::{Subject, TrustOverride, TrustProfile, TrustProfileSpec},
-    cluster::{
-        Annotations, Container, Phase, PodView, names,
-        protocol::{Log, NodeLog},
-    },
+    api::{Finding, Subject, TrustOverride, TrustProfile, TrustProfileSpec},
+    cluster::{Annotations, PodView, names},
     domain::{Period, TrustPolicy, TrustState, Workload},
 };
 
@@ -29,10 +30,6 @@ use crate::{
 const MANAGED_BY: &str = "app.kubernetes.io/managed-by";
 /// Bare pods and Jobs that end sooner than this, as CI makes them by the thousand, get no profile.
 const SETTLE: Period = Period::seconds(10);
-/// What a server logs as it shuts down is seldom in its training data, so this much of its end is not scored.
-const FAREWELL: Period = Period::seconds(60);
-/// A CronJob's run may be over before an agent is told of it, so its log is followed for this long after.
-const AFTERMATH: Period = Period::minutes(1);
 /// A pool may shrink to nothing and grow again, so without nodes its models stay until they are this old.
 const POOL_KEPT_FOR: Period = Period::hours(30 * 24);
 
@@ -44,9 +41,9 @@ pub struct Snapshot {
     pub node_policy: TrustPolicy,
     pub nodes: Vec<Arc<NodeView>>,
     pub pods: Vec<Arc<PodView>>,
-    pub workloads: HashMap<Workload, Annotations>,
+    pub workloads: HashMap<Workload, WorkloadView>,
     pub profiles: Vec<Arc<TrustProfile>>,
-    pub models: HashMap<Stream, Arc<Card>>,
+    pub models: BTreeMap<Stream, Arc<Card>>,
     pub rulings: Vec<Arc<TrustOverride>>,
 }
 
@@ -62,112 +59,113 @@ pub enum Write {
     Forget(Stream),
 }
 
-/// All that bears on one workload.
+/// All that bears on one workload or node.
 #[derive(Default)]
 struct Case<'a> {
     /// Absent where it is not covered.
     policy: Option<TrustPolicy>,
-    node: Option<&'a NodeView>,
-    pods: Vec<&'a Arc<PodView>>,
-    annotations: Option<&'a Annotations>,
+    members: Vec<Member>,
+    object: Option<&'a WorkloadView>,
     profile: Option<&'a TrustProfile>,
-    rulings: Vec<&'a TrustOverride>,
+    rulings: Rulings<'a>,
+    findings: Vec<Finding>,
 }
 
 /// Brings the ledger up to date, and returns the writes, those of Untrusted workloads first.
 pub fn plan(snapshot: &Snapshot, ledger: &mut Ledger, now: Timestamp) -> Vec<Write> {
-    let cases = cases(snapshot, ledger);
-    let targets: Vec<_> = cases.iter().flat_map(|(workload, case)| case.targets(workload, snapshot, now)).collect();
+    let (mut cases, mut targets) = (cases(snapshot, ledger, now), Vec::new());
+    for (workload, case) in &mut cases {
+        case.rulings.iter().for_each(|ruling| ledger.heed(workload, ruling, now));
+        let shown = case.profile.iter().flat_map(|profile| &profile.status).flat_map(|status| &status.findings);
+        case.findings =
+            findings::record(shown.chain(ledger.findings(workload)).collect(), &case.rulings, &case.members, now);
+        targets.extend(case.targets(snapshot, &mut ledger.unlearned, now));
+    }
+
     let running = Running::new(&targets);
     let has_subject = |stream: &Stream| running.has(stream) || cases.get(&stream.workload).is_some_and(Case::is_known);
-    ledger.lessons.update(&targets, |stream| has_subject(stream) && !running.has_replaced(stream), now);
+    let is_wanted = |stream: &Stream| has_subject(stream) && !running.has_replaced(stream);
+    ledger.lessons.update(&targets, is_wanted, now);
+    ledger.unlearned.retain(|stream| is_wanted(stream) && !snapshot.models.contains_key(stream));
+    let is_obsolete = |Card { stream, trained, .. }: &&Card| {
+        let is_awaited = stream.workload.kind == POOL && now < POOL_KEPT_FOR.after(*trained);
+        !(has_subject(stream) || is_awaited) || running.has_outgrown(stream)
+    };
+    let obsolete = snapshot.models.values().map(Arc::as_ref).filter(is_obsolete);
+    let forgotten: Vec<_> = obsolete.map(|card| Write::Forget(card.stream.clone())).collect();
     ledger.follow(targets, now);
 
     let (mut urgent, mut rest) = (Vec::new(), Vec::new());
     for (workload, case) in &cases {
-        case.rulings.iter().for_each(|ruling| ledger.accept(workload, ruling.covers_until(), now));
-        let writes = if ledger.findings(workload).any(|finding| finding.stands(now)) { &mut urgent } else { &mut rest };
-        case.plan(workload, ledger, now, writes);
+        case.plan(workload, ledger, now, if case.is_accused(now) { &mut urgent } else { &mut rest });
     }
-    for Card { stream, trained, .. } in snapshot.models.values().map(Arc::as_ref) {
-        let is_awaited = stream.workload.kind == POOL && now < POOL_KEPT_FOR.after(*trained);
-        if !(has_subject(stream) || is_awaited) || running.has_outgrown(stream) {
-            rest.push(Write::Forget(stream.clone()));
-        }
-    }
-    urgent.extend(rest);
+    urgent.extend(rest.into_iter().chain(forgotten));
     urgent
 }
 
-fn cases<'a>(snapshot: &'a Snapshot, ledger: &Ledger) -> BTreeMap<Workload, Case<'a>> {
+fn cases<'a>(snapshot: &'a Snapshot, ledger: &Ledger, now: Timestamp) -> BTreeMap<Workload, Case<'a>> {
     let mut cases: BTreeMap<_, Case<'_>> =
         ledger.alarmed().map(|workload| (workload.clone(), Case::default())).collect();
     // A static pod's logs are filed under a uid that the API does not show, and its mirror takes no annotations.
     for pod in snapshot.pods.iter().filter(|pod| !pod.is_mirror) {
-        cases.entry(pod.workload.clone()).or_default().pods.push(pod);
+        cases.entry(pod.workload.clone()).or_default().members.push(Member::Pod(pod.clone()));
     }
     for node in &snapshot.nodes {
-        let case = Case { node: Some(node), pods: vec![&node.pod], ..Case::default() };
-        cases.insert(node.pod.workload.clone(), case);
+        let (policy, members) = (Some(snapshot.node_policy), vec![Member::Node(node.clone())]);
+        cases.insert(node.subject.clone(), Case { policy, members, ..Case::default() });
     }
-    for (workload, annotations) in &snapshot.workloads {
-        cases.entry(workload.clone()).or_default().annotations = Some(annotations);
+    for (workload, object) in &snapshot.workloads {
+        cases.entry(workload.clone()).or_default().object = Some(object);
     }
     for profile in snapshot.profiles.iter().filter(|it| it.name_any() == TrustProfile::name_for(&it.workload())) {
         cases.entry(profile.workload()).or_default().profile = Some(profile);
     }
-    for ruling in snapshot.rulings.iter().filter(|ruling| ruling.spec.action == crate::api::Action::Accept) {
+    for ruling in snapshot.rulings.iter().filter(|ruling| now < ruling.expires()) {
         if let Some(case) = ruling.spec.workload.as_ref().and_then(|workload| cases.get_mut(workload)) {
-            case.rulings.push(ruling);
+            case.rulings.add(ruling);
         }
     }
     for (workload, case) in &mut cases {
-        case.rulings.sort_by_key(|ruling| ruling.covers_until());
-        let policy = case.node.map(|_| &snapshot.node_policy).or(snapshot.policies.get(&workload.namespace));
+        let policy = case.policy.or(snapshot.policies.get(&workload.namespace).copied());
         let learn_for = case.profile.and_then(|profile| profile.spec.learn_for);
-        case.policy = policy.map(|&policy| TrustPolicy { learn_for: learn_for.unwrap_or(policy.learn_for), ..policy });
+        case.policy = policy.map(|policy| TrustPolicy { learn_for: learn_for.unwrap_or(policy.learn_for), ..policy });
     }
     cases
 }
 
 impl Case<'_> {
-    /// The pods whose logs are followed.
-    fn followed(&self, now: Timestamp) -> impl Iterator<Item = &Arc<PodView>> {
-        self.pods.iter().copied().filter(move |pod| match pod.phase {
-            Phase::Finished => pod.workload.kind == "CronJob" && pod.ended.is_some_and(|at| now < AFTERMATH.after(at)),
-            phase => phase == Phase::Running,
-        })
+    fn followed(&self, now: Timestamp) -> impl Iterator<Item = &Member> {
+        self.members.iter().filter(move |member| member.is_followed(now))
     }
 
-    fn targets(&self, workload: &Workload, snapshot: &Snapshot, now: Timestamp) -> Vec<Target> {
+    fn is_accused(&self, now: Timestamp) -> bool {
+        self.findings.iter().any(|finding| finding.stands(now))
+    }
+
+    fn targets(&self, Snapshot { models, .. }: &Snapshot, unlearned: &mut Unlearned, now: Timestamp) -> Vec<Target> {
         let Some(policy) = self.policy else { return Vec::new() };
-        let target = |pod: &Arc<PodView>, Container { name, image, .. }: &Container, log, excused_until| {
-            let workload = self.node.map_or(workload, |node| &node.pool).clone();
-            let stream = Stream { workload, container: name.clone(), image: image.clone() };
-            Target {
-                pod: pod.clone(),
-                log,
-                model: snapshot.models.get(&stream).cloned(),
-                stream,
-                policy,
-                excused_until,
+        let (is_accused, is_condemned) = (self.is_accused(now), rulings::condemn(&self.findings, now));
+        let mut targets = Vec::new();
+        for member in self.followed(now) {
+            let is_blamed = member.blamed_by(&self.findings, now).next().is_some();
+            for (log, mut own) in member.logs() {
+                if let (Some(launch), Some(revision)) =
+                    (&mut own.launch, self.object.and_then(|it| it.revision.as_ref()))
+                {
+                    launch.revision.clone_from(revision);
+                }
+                let stream = unlearned.settle(own, models, is_blamed, policy.learn_for, now);
+                let model = models.get(&stream).cloned();
+                // A new image may be the cure for a finding, so only a person's word keeps it from being learned.
+                let teaches = !if model.is_some() { is_accused } else { is_condemned };
+                targets.push(Target { member: member.clone(), log, stream, policy, model, teaches });
             }
-        };
-        if let Some(NodeView { pod, excused_until, .. }) = self.node {
-            let logs = pod.containers.iter().zip(NodeLog::ALL);
-            return logs.map(|(container, log)| target(pod, container, Log::Node(log), *excused_until)).collect();
         }
-        let containers =
-            self.followed(now).flat_map(|pod| pod.containers.iter().map(move |container| (pod, container)));
-        let of_container = |(pod, container): (&Arc<PodView>, &Container)| {
-            let log = Log::Container(format!("{}_{}_{}/{}", pod.namespace(), pod.name, pod.uid, container.name));
-            target(pod, container, log, pod.stopping.map(|since| FAREWELL.after(since)).unwrap_or_default())
-        };
-        containers.map(of_container).collect()
+        targets
     }
 
     fn exists(&self) -> bool {
-        self.annotations.is_some() || !self.pods.is_empty()
+        self.object.is_some() || !self.members.is_empty()
     }
 
     /// What was learned of a workload is kept until both it and its profile are gone.
@@ -175,26 +173,15 @@ impl Case<'_> {
         self.exists() || self.profile.is_some()
     }
 
-    /// Whether there is enough of the subject to make it a profile.
-    fn has_settled(&self, pod: &PodView, ledger: &Ledger, now: Timestamp) -> bool {
-        match pod.workload.kind.as_str() {
-            _ if self.node.is_some() => ledger.sights(pod, now).any(|(_, sight)| sight != Sight::Awaited),
-            "Pod" | "Job" => SETTLE.after(pod.created) <= now,
-            _ => true,
-        }
-    }
-
     fn plan(&self, workload: &Workload, ledger: &Ledger, now: Timestamp, writes: &mut Vec<Write>) {
         let covered = self.policy.is_some();
         let old = self.profile.and_then(|profile| profile.status.as_ref());
-        let known = old.into_iter().flat_map(|status| &status.findings).chain(ledger.findings(workload));
-        let findings = findings::record(known, &self.rulings, now);
-        let pods: Vec<&PodView> = self.followed(now).map(Arc::as_ref).collect();
+        let (findings, members) = (&self.findings, Vec::from_iter(self.followed(now)));
 
         let mut standing = None;
         match self.profile {
             None => {
-                let settled = pods.iter().any(|pod| self.has_settled(pod, ledger, now));
+                let settled = members.iter().any(|member| has_settled(member, ledger, now));
                 writes
                     .extend((covered && (settled || !findings.is_empty())).then(|| Write::Create(made_for(workload))));
             }
@@ -202,7 +189,7 @@ impl Case<'_> {
                 writes.push(Write::Delete(profile.clone()));
             }
             Some(profile) => {
-                let status = profile::status(profile, &pods, findings.clone(), ledger, now);
+                let status = profile::status(profile, &members, findings.clone(), ledger, now);
                 standing = Some(status.standing()).filter(|_| covered);
                 if Some(&status) != old {
                     writes.push(Write::Status(
@@ -216,11 +203,12 @@ impl Case<'_> {
         let mut annotate = |target: &dyn Fn() -> Workload, found: &Annotations, wanted: Annotations| {
             writes.extend((wanted != *found).then(|| Write::Annotate(target(), wanted)));
         };
-        if let Some(found) = self.annotations {
+        if let Some(WorkloadView { annotations: found, .. }) = self.object {
             annotate(&|| workload.clone(), found, standing.map(|it| found.updated(it)).unwrap_or_default());
         }
-        for pod in pods.into_iter().filter(|pod| self.node.is_none() && pod.phase == Phase::Running) {
-            let wanted = match standing.map(|_| profile::pod_standing(pod, &findings, ledger, now)) {
+        for member in members.into_iter().filter(|member| !member.has_ended()) {
+            let Member::Pod(pod) = member else { continue };
+            let wanted = match standing.map(|_| profile::standing_of(member, findings, ledger, now)) {
                 None => Annotations::default(),
                 Some(Some(standing)) => pod.annotations.updated(standing),
                 Some(None) => continue,
@@ -229,6 +217,14 @@ impl Case<'_> {
                 || Workload { namespace: workload.namespace.clone(), kind: "Pod".into(), name: pod.name.clone() };
             annotate(&target, &pod.annotations, wanted);
         }
+    }
+}
+
+/// Whether there is enough of the member to make its subject a profile.
+fn has_settled(member: &Member, ledger: &Ledger, now: Timestamp) -> bool {
+    match member {
+        Member::Node(_) => ledger.sights(member, now).any(|(_, sight)| sight != Sight::Awaited),
+        Member::Pod(pod) => !matches!(&*pod.workload.kind, "Pod" | "Job") || SETTLE.after(pod.created) <= now,
     }
 }
 

@@ -7,19 +7,20 @@ use jiff::Timestamp;
 use super::{
     ledger::{Ledger, Sight},
     lessons::Progress,
+    member::Member,
     target::Target,
 };
 use crate::{
-    api::{Conditions, ContainerStatus, Finding, TrustProfile, TrustProfileStatus},
-    cluster::{PodView, command},
+    api::{Conditions, ContainerStatus, Finding, Hold, Ruled, TrustProfile, TrustProfileStatus},
+    cluster::command,
     domain::{Standing, TrustState},
     trust::{FEWEST_EVENTS, MIN_EVENTS},
 };
 
-/// How one pod stands; `None` while its first reports are awaited.
-pub fn pod_standing(pod: &PodView, findings: &[Finding], ledger: &Ledger, now: Timestamp) -> Option<Standing> {
-    let blamed = findings.iter().filter(|finding| finding.blames(&pod.name, pod.created, now));
-    untrusted(blamed).or_else(|| seen(&ledger.sights(pod, now).map(|(_, sight)| sight).collect::<Vec<_>>()))
+/// How one pod or node stands; `None` while its first reports are awaited.
+pub fn standing_of(member: &Member, findings: &[Finding], ledger: &Ledger, now: Timestamp) -> Option<Standing> {
+    untrusted(member.blamed_by(findings, now))
+        .or_else(|| seen(&ledger.sights(member, now).map(|(_, sight)| sight).collect::<Vec<_>>()))
 }
 
 fn untrusted<'a>(findings: impl Iterator<Item = &'a Finding>) -> Option<Standing> {
@@ -41,19 +42,19 @@ fn seen(sights: &[Sight]) -> Option<Standing> {
     sights.iter().filter_map(standing).reduce(Standing::worst).or(quiet).filter(|_| !sights.contains(&Sight::Awaited))
 }
 
-/// The status that `profile` should have, given its workload's running pods.
+/// The status that `profile` should have, given the members whose logs are followed.
 pub fn status(
     profile: &TrustProfile,
-    pods: &[&PodView],
+    members: &[&Member],
     findings: Vec<Finding>,
     ledger: &Ledger,
     now: Timestamp,
 ) -> TrustProfileStatus {
     let old = profile.status.as_ref();
     let shown = old.map(TrustProfileStatus::standing);
-    let sights: Vec<_> = pods.iter().flat_map(|pod| ledger.sights(pod, now)).collect();
-    let of_pods = pods.iter().filter_map(|pod| pod_standing(pod, &findings, ledger, now));
-    let known = of_pods.chain(untrusted(findings.iter().filter(|it| it.stands(now)))).reduce(Standing::worst);
+    let sights: Vec<_> = members.iter().flat_map(|member| ledger.sights(member, now)).collect();
+    let of_members = members.iter().filter_map(|member| standing_of(member, &findings, ledger, now));
+    let known = of_members.chain(untrusted(findings.iter().filter(|it| it.stands(now)))).reduce(Standing::worst);
     // Between two runs, a CronJob is what it was in the last.
     let is_resting = sights.is_empty() && profile.spec.subject.kind == "CronJob";
     let resting = old.filter(|old| is_resting && matches!(old.state, TrustState::Trusted | TrustState::Learning));
@@ -70,7 +71,7 @@ pub fn status(
         (TrustState::Trusted, _) => (Some(true), "it logs as it did while it was learned".into()),
         (TrustState::Suspect | TrustState::Untrusted, _) => (None, "it logs unusually, short of an alarm".into()),
         (TrustState::Learning, _) => (None, "its normal logs are being gathered".into()),
-        (TrustState::Unknown, _) if profile.spec.subject.kind == "Node" => {
+        (TrustState::Unknown, _) if matches!(members, [Member::Node(_)]) => {
             (None, "no agent reports on its logs".into())
         }
         (TrustState::Unknown, _) if sights.is_empty() => (None, "it has no running pod in a covered namespace".into()),
@@ -79,12 +80,12 @@ pub fn status(
     let generation = profile.metadata.generation;
     let conditions = Conditions { previous: old.map_or(&[], |it| &it.conditions), generation, now };
     let streams: BTreeMap<_, _> = sights.iter().map(|&(target, _)| (&target.stream, target)).collect();
-    let complete = match pods.iter().find(|pod| ledger.has_gap(pod, now)) {
-        Some(pod) => conditions.make(
+    let complete = match members.iter().find(|member| ledger.has_gap(member, now)) {
+        Some(member) => conditions.make(
             "Complete",
             Some(false),
             "Gap",
-            format!("lines of {} came too fast, or were gone, and were passed over", pod.name),
+            format!("lines of {} came too fast, or were gone, and were passed over", member.name()),
         ),
         None => conditions.make("Complete", Some(true), "NoGap", "no line was passed over lately"),
     };
@@ -101,7 +102,14 @@ pub fn status(
     }
 }
 
-fn accusation(profile: &TrustProfile, Finding { pod, held_until, .. }: &Finding) -> String {
+fn accusation(profile: &TrustProfile, Finding { pod, held_until, held_by, .. }: &Finding) -> String {
+    if let Some(Hold { ruled, author, until, lift, .. }) = held_by {
+        let what = match ruled {
+            Ruled::Confirmed => format!("{pod} logged unexpected events (see the findings), and {author} confirmed it"),
+            Ruled::Quarantined => format!("{author} quarantined it"),
+        };
+        return format!("{what}. This lapses at {}. To end it sooner, an administrator can run: {lift}", until.0);
+    }
     let workload = profile.workload();
     let subject = format!("{}/{}", workload.kind.to_lowercase(), workload.name);
     format!(
@@ -112,23 +120,25 @@ fn accusation(profile: &TrustProfile, Finding { pod, held_until, .. }: &Finding)
 }
 
 fn unwatched(sights: &[(&Target, Sight)]) -> String {
-    let nodes = sights.iter().filter(|(_, sight)| *sight == Sight::Lost).filter_map(|(it, _)| it.pod.node.as_deref());
+    let nodes = sights.iter().filter(|(_, sight)| *sight == Sight::Lost).filter_map(|(it, _)| it.member.host());
     nodes.min().map_or_else(
         || "its first report is awaited".into(),
         |node| format!("no agent reports on its pod on node {node}"),
     )
 }
 
-fn container(Target { stream, model, .. }: &Target, ledger: &Ledger, now: Timestamp) -> ContainerStatus {
+fn container(Target { stream, model, teaches, .. }: &Target, ledger: &Ledger, now: Timestamp) -> ContainerStatus {
     let model = match (model, ledger.lessons.progress(stream, now)) {
         (Some(card), _) => {
-            format!("a stacked LSTM over {} templates, trained on {} lines", card.templates, card.events)
+            let more = if card.is_provisional { "; lenient until it has seen more" } else { "" };
+            format!("a stacked LSTM over {} templates, trained on {} lines{more}", card.templates, card.events)
         }
         (None, Some(Progress::Until(due))) => format!("learning until {due}"),
         (None, Some(Progress::Quiet(overdue))) => {
             format!("it logs little: learning until it has {MIN_EVENTS} lines or, after {overdue}, {FEWEST_EVENTS}")
         }
         (None, Some(Progress::Ripe)) => "training".into(),
+        (None, None) if !teaches => "not learned while a ruling holds it Untrusted".into(),
         (None, None) => "waiting to be learned".into(),
     };
     ContainerStatus { name: stream.container.clone(), image: stream.image.clone(), model }

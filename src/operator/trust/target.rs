@@ -2,32 +2,26 @@
 
 use std::{collections::HashMap, sync::Arc};
 
-use jiff::Timestamp;
-
-use super::models::{Card, Stream};
+use super::{member::Member, models::Card, streams::Stream};
 use crate::{
-    cluster::{
-        PodView,
-        protocol::{ContainerId, Log},
-    },
+    cluster::protocol::{ContainerId, Log},
     domain::{TrustPolicy, Workload},
 };
 
 /// One log: a container's, in a covered namespace, or a node's.
 pub struct Target {
-    /// The pod, or the node in a pod's shape. Its workload gets the findings.
-    pub pod: Arc<PodView>,
+    pub member: Member,
     pub log: Log,
     pub stream: Stream,
     pub policy: TrustPolicy,
     pub model: Option<Arc<Card>>,
-    /// Until then it is starting or stopping, which is seldom in its training data, and is not scored.
-    pub excused_until: Timestamp,
+    /// Whether its lines may be learned as normal.
+    pub teaches: bool,
 }
 
 impl Target {
     pub fn id(&self) -> ContainerId {
-        ContainerId { pod: self.pod.uid.clone(), name: self.stream.container.clone() }
+        ContainerId { pod: self.member.uid().into(), name: self.stream.container.clone() }
     }
 
     pub fn version(&self) -> Option<&str> {
@@ -35,35 +29,34 @@ impl Target {
     }
 }
 
-/// For each container of each workload: the images that run, and whether each has a model.
-pub struct Running(HashMap<(Workload, String), HashMap<String, bool>>);
+/// For each container of each workload: the streams that run, and whether each has a model.
+pub struct Running<'a>(HashMap<(&'a Workload, &'a str), HashMap<&'a Stream, bool>>);
 
-impl Running {
-    pub fn new(targets: &[Target]) -> Self {
+impl<'a> Running<'a> {
+    pub fn new(targets: &'a [Target]) -> Self {
         let mut running: HashMap<_, HashMap<_, _>> = HashMap::new();
         for Target { stream, model, .. } in targets {
-            let images = running.entry((stream.workload.clone(), stream.container.clone())).or_default();
-            images.insert(stream.image.clone(), model.is_some());
+            running.entry((&stream.workload, stream.container.as_str())).or_default().insert(stream, model.is_some());
         }
         Self(running)
     }
 
-    fn images(&self, stream: &Stream) -> Option<&HashMap<String, bool>> {
-        self.0.get(&(stream.workload.clone(), stream.container.clone()))
+    fn beside<'b>(&'b self, stream: &'b Stream) -> Option<&'b HashMap<&'b Stream, bool>> {
+        self.0.get(&(&stream.workload, stream.container.as_str()))
     }
 
-    /// Whether some pod or node runs the stream's container now, with any image.
+    /// Whether some pod or node runs the stream's container now, in any way.
     pub fn has(&self, stream: &Stream) -> bool {
-        self.images(stream).is_some()
+        self.beside(stream).is_some()
     }
 
-    /// Whether only other images run now.
+    /// Whether only other streams of the container run now.
     pub fn has_replaced(&self, stream: &Stream) -> bool {
-        self.images(stream).is_some_and(|images| !images.contains_key(&stream.image))
+        self.beside(stream).is_some_and(|streams| !streams.contains_key(stream))
     }
 
     /// Whether they have also been learned, so that none needs the stream's model to start from.
     pub fn has_outgrown(&self, stream: &Stream) -> bool {
-        self.has_replaced(stream) && self.images(stream).is_some_and(|images| images.values().all(|&learned| learned))
+        self.has_replaced(stream) && self.beside(stream).is_some_and(|streams| streams.values().all(|&learned| learned))
     }
 }

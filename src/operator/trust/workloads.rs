@@ -24,7 +24,15 @@ pub fn resource(kind: &str) -> ApiResource {
     ApiResource::from_gvk(&GroupVersionKind::gvk(group, "v1", kind))
 }
 
-pub struct Workloads([Cache<(Workload, Annotations)>; KINDS.len()]);
+/// What is known of a workload from its own object.
+#[derive(Clone, Default)]
+pub struct WorkloadView {
+    pub annotations: Annotations,
+    /// A CronJob's present template, which its pods do not name.
+    pub revision: Option<String>,
+}
+
+pub struct Workloads([Cache<(Workload, WorkloadView)>; KINDS.len()]);
 
 impl Workloads {
     pub async fn watch(client: &Client) -> Self {
@@ -32,14 +40,17 @@ impl Workloads {
             let api = Api::all_with(client.clone(), &resource(kind));
             Cache::watch(api, Config::default(), move |it: PartialObjectMeta<DynamicObject>| {
                 let (namespace, name) = (it.namespace().unwrap_or_default(), it.name_any());
-                (Workload { namespace, kind: kind.into(), name }, Annotations::on(&it.metadata))
+                let revision = it.uid().zip(it.metadata.generation).filter(|_| kind == "CronJob");
+                let revision = revision.map(|(uid, generation)| format!("{uid}/{generation}"));
+                let view = WorkloadView { annotations: Annotations::on(&it.metadata), revision };
+                (Workload { namespace, kind: kind.into(), name }, view)
             })
         });
         join_all(caches.iter().map(Cache::synced)).await;
         Self(caches)
     }
 
-    pub fn all(&self) -> HashMap<Workload, Annotations> {
+    pub fn all(&self) -> HashMap<Workload, WorkloadView> {
         self.0.iter().flat_map(Cache::all).map(|it| (it.0.clone(), it.1.clone())).collect()
     }
 }

@@ -1,9 +1,15 @@
 //! The life of a profile, on a clock that the tests move.
 
+mod learning;
+mod rulings;
+
 use super::*;
 use crate::{
-    api::{Action, TrustOverrideSpec, TrustProfileStatus},
-    cluster::protocol::{ContainerId, Position, Report},
+    api::TrustProfileStatus,
+    cluster::{
+        Container, Launch, Phase,
+        protocol::{ContainerId, Position, Report},
+    },
     domain::TrustState::{Learning, Suspect, Trusted, Unknown, Untrusted},
     operator::trust::lessons::Lesson,
     trust::{Assessment, Sample, Sampler},
@@ -23,7 +29,13 @@ fn web() -> Workload {
 }
 
 fn stream(image: &str) -> Stream {
-    Stream { workload: web(), container: "main".into(), image: image.into() }
+    Stream { workload: web(), container: "main".into(), image: image.into(), launch: Some(Launch::default()) }
+}
+
+fn sample(lines: usize) -> Option<Sample> {
+    let mut sampler = Sampler::default();
+    (0..lines).for_each(|_| sampler.push(b"heartbeat"));
+    sampler.take()
 }
 
 impl World {
@@ -32,7 +44,7 @@ impl World {
         let now = Timestamp::from_second(1_800_000_000).unwrap();
         let mut world = Self { snapshot: Snapshot::default(), ledger: Ledger::new(now), now, gap: false, sample: None };
         world.snapshot.policies.insert("shop".into(), TrustPolicy::default());
-        world.snapshot.workloads.insert(web(), Annotations::default());
+        world.snapshot.workloads.insert(web(), WorkloadView::default());
         world.store(stream("v1"));
         world.start("first", "v1");
         world.report("first", "node", Trusted, 95);
@@ -47,6 +59,7 @@ impl World {
             events: 1000,
             threshold: 50.into(),
             trained: self.now,
+            is_provisional: false,
             version: "1".into(),
         };
         self.snapshot.models.insert(stream, card.into());
@@ -54,9 +67,7 @@ impl World {
 
     /// A Trusted report that carries a sample of `lines` lines.
     fn logs(&mut self, pod: &str, lines: usize) {
-        let mut sampler = Sampler::default();
-        (0..lines).for_each(|_| sampler.push(b"heartbeat"));
-        self.sample = sampler.take();
+        self.sample = sample(lines);
         self.report(pod, "node", Trusted, 100);
     }
 
@@ -65,6 +76,10 @@ impl World {
     }
 
     fn start(&mut self, name: &str, image: &str) {
+        self.launch(name, image, Launch::default());
+    }
+
+    fn launch(&mut self, name: &str, image: &str, launch: Launch) {
         self.snapshot.pods.push(Arc::new(PodView {
             name: name.into(),
             uid: name.into(),
@@ -72,7 +87,7 @@ impl World {
             created: self.now,
             phase: Phase::Running,
             node: Some("node".into()),
-            containers: vec![Container { name: "main".into(), image: image.into(), launch: Default::default() }],
+            containers: vec![Container { name: "main".into(), image: image.into(), launch }],
             ..PodView::default()
         }));
         self.wait(1);
@@ -82,7 +97,8 @@ impl World {
     fn report(&mut self, pod: &str, node: &str, state: TrustState, score: u8) -> usize {
         let container = ContainerId { pod: pod.into(), name: "main".into() };
         let assigned = self.ledger.sync("node", Vec::new(), self.now).into_iter().find(|it| it.container == container);
-        let assessment = Some(Assessment { score: score.into(), state, evidence: Vec::new(), window: None });
+        let window = sample(1).filter(|_| state != Trusted);
+        let assessment = Some(Assessment { score: score.into(), state, evidence: Vec::new(), window });
         let report = Report {
             container,
             position: Position::default(),
@@ -119,7 +135,7 @@ impl World {
             Write::Annotate(target, annotations) => {
                 match snapshot.pods.iter_mut().find(|pod| pod.name == target.name) {
                     Some(pod) => Arc::make_mut(pod).annotations = annotations,
-                    None => drop(snapshot.workloads.insert(target, annotations)),
+                    None => snapshot.workloads.get_mut(&target).unwrap().annotations = annotations,
                 }
             }
         }
@@ -180,20 +196,6 @@ fn another_nodes_agent_can_neither_accuse_a_pod_nor_vouch_for_it() {
 }
 
 #[test]
-fn a_new_image_is_learned_anew_and_the_old_model_stays_until_it_has_its_own() {
-    let mut world = World::trusted();
-    world.start("second", "v2");
-    world.report("second", "node", Trusted, 100);
-    assert_eq!((world.status().state, world.snapshot.models.len()), (Learning, 1));
-    world.snapshot.pods.remove(0);
-    world.wait(1);
-    assert!(world.snapshot.models.contains_key(&stream("v1")));
-    world.store(stream("v2"));
-    world.wait(1);
-    assert_eq!(Vec::from_iter(world.snapshot.models.keys()), [&stream("v2")]);
-}
-
-#[test]
 fn a_finding_survives_its_workload_and_its_leader_for_a_week() {
     let mut world = World::trusted();
     world.report("first", "node", Untrusted, 10);
@@ -212,66 +214,13 @@ fn a_finding_survives_its_workload_and_its_leader_for_a_week() {
 }
 
 #[test]
-fn a_ruling_lifts_earlier_findings_and_no_later_ones() {
-    let mut world = World::trusted();
-    world.report("first", "node", Untrusted, 10);
-    let spec = TrustOverrideSpec {
-        action: Action::Accept,
-        workload: Some(web()),
-        author: Some("ops".into()),
-        ..TrustOverrideSpec::default()
-    };
-    let mut ruling = TrustOverride::new("ruling", spec);
-    ruling.metadata.creation_timestamp = Some(world.now.into());
-    world.snapshot.rulings.push(ruling.into());
-    world.wait(1);
-    assert_eq!((world.status().state, world.status().findings[0].accepted_by.as_deref()), (Trusted, Some("ops")));
-
-    // The outdated model's scores do not count; those of the corrected one do.
-    world.report("first", "node", Untrusted, 10);
-    assert_eq!(world.status().state, Trusted);
-    Arc::make_mut(world.snapshot.models.get_mut(&stream("v1")).unwrap()).version = "2".into();
-    world.wait(1);
-    world.report("first", "node", Untrusted, 10);
-    assert_eq!((world.status().state, world.status().findings.len()), (Untrusted, 2));
-}
-
-#[test]
 fn a_namespace_that_leaves_coverage_keeps_no_stale_trust() {
     let mut world = World::trusted();
     world.snapshot.policies.clear();
     world.wait(1);
     assert!(world.snapshot.profiles.is_empty());
     assert_eq!(world.snapshot.pods[0].annotations, Annotations::default());
-    assert_eq!(world.snapshot.workloads[&web()], Annotations::default());
-}
-
-#[test]
-fn learning_needs_both_time_and_lines_and_a_quiet_log_gets_a_day() {
-    for (lines, ripe_after_hours) in [(1000, Some(1)), (100, Some(24)), (10, None)] {
-        let mut world = World::trusted();
-        world.start("second", "v2");
-        world.logs("second", lines);
-        let ripe = (0..48).find(|_| {
-            let is_ripe = matches!(world.lesson(), Some(Lesson::First(_)));
-            world.wait(3600);
-            is_ripe
-        });
-        assert_eq!(ripe, ripe_after_hours, "{lines} lines");
-    }
-}
-
-#[test]
-fn drift_is_followed_unless_an_alarm_came_of_it() {
-    for (state, is_followed) in [(Trusted, true), (Untrusted, false)] {
-        let mut world = World::trusted();
-        world.logs("first", 20);
-        world.report("first", "node", state, 60);
-        world.logs("first", 20);
-        assert!(world.lesson().is_none());
-        world.wait(3600);
-        assert_eq!(matches!(world.lesson(), Some(Lesson::Drift(_))), is_followed);
-    }
+    assert_eq!(world.snapshot.workloads[&web()].annotations, Annotations::default());
 }
 
 #[test]
@@ -305,7 +254,7 @@ fn a_cron_jobs_run_is_judged_after_its_end_and_its_state_lasts_until_the_next() 
         world.snapshot.pods.push(PodView { phase: Phase::Finished, created, ended, containers, ..pod }.into());
         world.wait(1) + world.report(name, "node", state, 100) + world.wait(600)
     };
-    world.snapshot.workloads = [(backup.clone(), Annotations::default())].into();
+    world.snapshot.workloads = [(backup.clone(), WorkloadView::default())].into();
     world.snapshot.profiles.clear();
     world.store(Stream { workload: backup.clone(), ..stream("v1") });
 
@@ -323,4 +272,22 @@ fn many_bad_replicas_each_keep_their_finding() {
     names.iter().for_each(|name| world.start(name, "v1"));
     names.iter().for_each(|name| _ = world.report(name, "node", Untrusted, 10));
     assert_eq!(world.status().findings.len(), 20);
+}
+
+#[test]
+fn a_node_is_excused_while_it_is_cordoned_and_as_it_boots() {
+    let mut world = World::trusted();
+    let ready = serde_json::json!({"type": "Ready", "status": "True", "lastTransitionTime": world.now});
+    let mut is_excused = |unschedulable: bool, seconds| {
+        let node = serde_json::json!({
+            "metadata": {"name": "north", "uid": "1"}, "spec": {"unschedulable": unschedulable}, "status": {"conditions": [ready]},
+        });
+        world.snapshot.nodes = vec![NodeView::new(&serde_json::from_value(node).unwrap(), "home").into()];
+        world.wait(seconds);
+        world.ledger.sync("north", Vec::new(), world.now)[0].is_excused
+    };
+    assert_eq!(
+        [is_excused(false, 1), is_excused(false, 300), is_excused(true, 1), is_excused(false, 1)],
+        [true, false, true, false]
+    );
 }
