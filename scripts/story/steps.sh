@@ -213,7 +213,7 @@ step_observability() {
   metric operator 2 'wardkeep_trust_trainings_total{outcome="ok"}'
   metric operator 1 'wardkeep_trust_profiles{state="Trusted"}'
   metric operator 1 'wardkeep_trust_profiles{state="Untrusted"}'
-  metric operator 1 'wardkeep_access_decisions_total{cause="Classifier",mode="Enforce",verdict="Deny"}'
+  metric operator 1 'wardkeep_access_decisions_total{cause="Classifier",door="Admission",mode="Enforce",verdict="Deny"}'
   metric operator 12 wardkeep_placement_steered_total
   metric scheduler 12 wardkeep_placement_choices_total
   pairs=$(tenancy app | count_pairs)
