@@ -38,6 +38,18 @@ start_api_server() {
   identity admin /O=system:masters/CN=admin
   openssl ecparam -name prime256v1 -genkey -noout -out tokens.key
 
+  # The API server reloads this file when it changes.
+  cat >authorization.yaml <<YAML
+apiVersion: apiserver.config.k8s.io/v1beta1
+kind: AuthorizationConfiguration
+authorizers: [{type: Node, name: node}, {type: RBAC, name: rbac}]
+YAML
+  cat >audit-policy.yaml <<YAML
+apiVersion: audit.k8s.io/v1
+kind: Policy
+rules: [{level: Metadata, resources: [{resources: [secrets]}]}]
+YAML
+
   # etcd asks for no credentials, so it listens on sockets in this folder, which other users cannot write to.
   spawn etcd.log etcd --data-dir etcd --logger zap --listen-peer-urls unix://etcd-peer:0 \
     --listen-client-urls unix://etcd-client:0 --advertise-client-urls unix://etcd-client:0
@@ -46,16 +58,15 @@ start_api_server() {
     --bind-address="$1" --advertise-address="$1" --secure-port="$2" --service-cluster-ip-range=10.96.0.0/16
     --tls-cert-file=server.crt --tls-private-key-file=server.key --client-ca-file=ca.crt
     --service-account-key-file=tokens.key --service-account-signing-key-file=tokens.key
-    --service-account-issuer=https://kubernetes.default.svc "${@:3}")
+    --service-account-issuer=https://kubernetes.default.svc --authorization-config=authorization.yaml
+    --audit-policy-file=audit-policy.yaml --audit-log-path=audit.jsonl "${@:3}")
   restart_api_server
 }
 
 # restart_api_server [FLAG...]: the flags are added to those that it first had.
 restart_api_server() {
-  local authorization=("--authorization-mode=Node,RBAC")
-  [[ $* != *--authorization-config* ]] || authorization=()
   [[ ! -v api_server_pid ]] || stop KILL "$api_server_pid"
-  spawn kube-apiserver.log kube-apiserver "${api_server_flags[@]}" "${authorization[@]}" "$@"
+  spawn kube-apiserver.log kube-apiserver "${api_server_flags[@]}" "$@"
   api_server_pid=$!
   answers get --raw /readyz
 }
