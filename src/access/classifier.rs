@@ -1,5 +1,7 @@
 //! The gate's boosted trees at work: a risk for a request, and the reasons for a high one.
 
+use std::sync::atomic::{AtomicU64, Ordering};
+
 use foldhash::HashMap;
 use parking_lot::Mutex;
 
@@ -19,6 +21,8 @@ const REMEMBERED_ROWS: usize = 4096;
 
 const MOST_REASONS: usize = 3;
 
+static RUNS: AtomicU64 = AtomicU64::new(0);
+
 /// The paper's XC-MAP.
 pub struct Classifier {
     trees: Trees,
@@ -37,6 +41,11 @@ impl Classifier {
     /// Loads a model that [`Lessons::fit`](super::training::Lessons::fit) wrote.
     pub fn load(onnx: &[u8]) -> Result<Self, Error> {
         Ok(Self { trees: Trees::load(onnx, FEATURES)?, remembered: Mutex::default() })
+    }
+
+    /// How often this process has run the trees for a request, rather than remembered their answer.
+    pub fn runs() -> u64 {
+        RUNS.load(Ordering::Relaxed)
     }
 
     /// The risk of a request, from 1 to 100.
@@ -69,6 +78,7 @@ impl Classifier {
             return Ok(risks);
         }
         drop(remembered);
+        RUNS.fetch_add(1, Ordering::Relaxed);
         let risks: Vec<_> = self.trees.log_odds(rows.as_flattened())?.into_iter().map(risk).collect();
         let mut remembered = self.remembered.lock();
         if remembered.len() >= REMEMBERED_ROWS {

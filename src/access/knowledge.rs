@@ -103,6 +103,11 @@ impl Knowledge {
         self.ruled_until > known
     }
 
+    /// Whether [`learn`](Self::learn) would find anything.
+    pub fn would_learn(&self, recent: &Recent, findings: &[(Timestamp, Finding<'_>)]) -> bool {
+        findings.iter().any(|(at, finding)| *at > self.ruled_until && !recent.about(finding, *at).is_empty())
+    }
+
     /// How many requests are labelled benign, and how many misuse.
     pub fn counts(&self) -> (usize, usize) {
         let misuse = self.cases.iter().filter(|case| case.misuse).count();

@@ -37,17 +37,40 @@ impl Store {
 
     /// A blob, if it is there.
     pub async fn get(&self, id: &str) -> kube::Result<Option<Vec<u8>>> {
-        let blob = |map: ConfigMap| map.binary_data.unwrap_or_default().remove(KEY).unwrap_or_default().0;
-        Ok(self.api.get_opt(&self.name(id)).await?.map(blob))
+        Ok(self.api.get_opt(&self.name(id)).await?.map(Self::blob))
+    }
+
+    /// A blob, if it is there, and its resource version.
+    pub async fn get_versioned(&self, id: &str) -> kube::Result<Option<(Vec<u8>, String)>> {
+        let versioned = |mut map: ConfigMap| {
+            let version = map.metadata.resource_version.take().unwrap_or_default();
+            (Self::blob(map), version)
+        };
+        Ok(self.api.get_opt(&self.name(id)).await?.map(versioned))
+    }
+
+    /// The blob in one of the ConfigMaps.
+    pub fn blob(map: ConfigMap) -> Vec<u8> {
+        map.binary_data.unwrap_or_default().remove(KEY).unwrap_or_default().0
     }
 
     /// Creates or replaces a blob.
     pub async fn put(&self, id: &str, blob: Vec<u8>, annotations: Labels) -> kube::Result<()> {
+        self.apply(id, blob, annotations, None).await
+    }
+
+    /// As [`put`](Self::put), but fails with a conflict if the blob no longer has `version`.
+    pub async fn put_over(&self, id: &str, blob: Vec<u8>, version: Option<String>) -> kube::Result<()> {
+        self.apply(id, blob, Labels::new(), version).await
+    }
+
+    async fn apply(&self, id: &str, blob: Vec<u8>, annotations: Labels, version: Option<String>) -> kube::Result<()> {
         let map = ConfigMap {
             metadata: ObjectMeta {
                 name: Some(self.name(id)),
                 labels: Some([(KIND_LABEL.into(), self.kind.into())].into()),
                 annotations: Some(annotations),
+                resource_version: version,
                 ..ObjectMeta::default()
             },
             binary_data: Some([(KEY.into(), ByteString(blob))].into()),

@@ -35,6 +35,7 @@ pub enum Error {
 
 /// How often a model is wrong on some requests.
 #[derive(Clone, Copy, Debug, Default, PartialEq, Serialize, Deserialize)]
+#[serde(rename_all = "camelCase")]
 pub struct Errors {
     /// The number of requests.
     pub requests: u32,

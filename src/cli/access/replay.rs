@@ -15,7 +15,7 @@ use serde::Serialize;
 use crate::{
     access::eligibility,
     cli::output::{self, Output, printable},
-    domain::{AccessRequest, Cause, Decision, Period, Policies, Policy, Selector, Verb, Verdict},
+    domain::{AccessRequest, Cause, Decision, Period, Policies, Policy, SYSTEM_NAMESPACES, Selector, Verb, Verdict},
     engine::{Gate, Logged, NAME_LABEL, Replay},
     formats::{audit::Log, input, policy},
 };
@@ -78,8 +78,8 @@ pub fn run(arguments: &Arguments) -> anyhow::Result<ExitCode> {
     log.requests.retain(|(_, logged)| logged.request.verb == Verb::Mount || is_gated(&logged.request, &policies));
     let learns_until = policies.iter().map(Policy::learns_until).min().unwrap_or_default();
 
-    // As in a cluster, a RiskPolicy never covers kube-system.
-    let uncovered: &[&str] = if arguments.policy.is_some() { &["kube-system"] } else { &[] };
+    // As in a cluster, a RiskPolicy never covers these.
+    let uncovered: &[&str] = if arguments.policy.is_some() { &SYSTEM_NAMESPACES } else { &[] };
     let gate = Gate::shipped()?;
     let lines =
         judge(Replay::new(&gate, Policies::from_iter(policies.clone()), uncovered), &policies, &mut log.requests)?;

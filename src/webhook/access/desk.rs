@@ -11,6 +11,7 @@ use tokio::sync::mpsc;
 
 use super::{List, News, Note, marks::Mark, message};
 use crate::{
+    access::knowledge::Scored,
     api::{Denial, Door, whole_seconds},
     cluster::metric,
     domain::{Cause, Decision, Mode, Period, Policy, Verdict},
@@ -148,6 +149,10 @@ impl Desk {
         // One lock over judging and recording, or a sweep's parallel requests would each look like its first.
         let mut history = self.history.write();
         let mut hearing = self.gate.hear(&history, &self.exceptions.load(), policies, inquiry)?;
+        let judgement = hearing.as_ref().map(|hearing| &hearing.judgement);
+        let scored = judgement
+            .filter(|it| memory != Memory::Nothing || it.decision.verdict == Verdict::Deny)
+            .and_then(|it| Some(Scored::new(it.observation.as_ref()?, it.evidence.as_ref()?)));
         for observation in hearing.iter_mut().flat_map(Hearing::take_observations) {
             let kept = match memory {
                 Memory::Whole => Some(observation),
@@ -159,6 +164,8 @@ impl Desk {
                 self.tell(Note::Observed(kept));
             }
         }
+        drop(history);
+        scored.into_iter().for_each(|scored| self.note(Note::Scored(scored)));
         Ok(hearing)
     }
 

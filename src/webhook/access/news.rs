@@ -11,6 +11,7 @@ use super::{
     marks::{Mark, Marks},
 };
 use crate::{
+    access::knowledge::{Recent, Scored},
     api::{Denial, Door},
     domain::Period,
     engine::Observation,
@@ -24,6 +25,8 @@ const COUNTED: usize = 4096;
 pub enum Note {
     /// What the history records.
     Observed(Observation),
+    /// What the classifier was shown, in case somebody rules on it.
+    Scored(Scored),
     /// An entry for a list in the status of the policy with this name.
     Listed(List, String, Denial),
     /// In this namespace, this agent asked for protected data, and whether it was denied.
@@ -54,6 +57,8 @@ pub struct News {
     pub doors: Doors,
     /// By namespace, since it was last taken.
     pub activity: HashMap<String, Activity>,
+    /// For the knowledge base.
+    pub scored: Recent,
     pub(super) marks: Marks,
 }
 
@@ -62,6 +67,7 @@ impl News {
     pub(super) fn add(&mut self, note: &Note) {
         match note {
             Note::Observed(_) => {}
+            Note::Scored(scored) => self.scored.note(scored.clone()),
             Note::Listed(list, policy, denial) => self.denials.add(*list, policy, denial),
             Note::Heard(door, lag, at) => _ = self.doors.hear(*door, *lag, *at),
             Note::Marked(mark, at) => self.marks.insert(*mark, *at),
