@@ -186,3 +186,40 @@ fn training_depends_on_the_seed_but_not_on_threads_and_its_model_replays() {
     assert_ne!(folder.read("one"), folder.read("other"));
     assert_eq!(folder.json(&format!("{SIMULATE} --strategy learned --model one"))[0]["start_s"], 0);
 }
+
+#[test]
+fn fine_tuning_on_a_trace_draws_its_curve_and_never_ends_worse_than_it_began() {
+    let pods: String =
+        (0..160).map(|it| format!("{it},t{},w{},{},1,{},9000\n", it % 13, it % 2, 1 + it % 3, it * 10)).collect();
+    let folder = Folder::with(&(0..16).map(|node| format!("{node},24,99\n")).collect::<String>(), &pods);
+    let curve = folder.json("train --model tuned --nodes nodes.csv --pods pods.csv --steps 4 --plot curve.svg");
+    let cost = |point: &Value| point["versus_greedy"].as_f64().unwrap();
+    let kept = curve.iter().find(|point| point["kept"] == true).unwrap();
+    assert!(curve.len() == 5 && curve.iter().all(|point| cost(kept) <= cost(point)), "{curve:?}");
+    assert!(curve.iter().any(|point| cost(point) != cost(&curve[0])), "training changed nothing");
+    assert!(String::from_utf8(folder.read("curve.svg")).unwrap().contains("<polyline"));
+    assert_eq!(folder.json(&format!("{SIMULATE} --strategy learned --model tuned")).len(), 160);
+
+    let lonely = Folder::with("x,9,9\ny,9,9\n", "1,a,w,1,1,0,900\n");
+    assert!(lonely.failure("train --model m --nodes nodes.csv --pods pods.csv").contains("two tenants"));
+}
+
+#[test]
+fn an_autoscaler_trades_exposure_for_nodes() {
+    let folder = Folder::with("x,9,9\ny,9,9\n", "1,a,w,1,1,0,3900\n2,b,w,1,1,0,3900\n");
+    let learned = |flag| folder.json(&format!("{SIMULATE}{flag}")).swap_remove(0);
+    let measures = ["", " --autoscale"].map(learned).map(|it| json!([it["exposure_s"], it["nodes_used"]]));
+    assert_eq!(measures, [json!([0.0, 2.0]), json!([3600.0, 1.0])]);
+}
+
+#[test]
+fn the_papers_experiment_reports_every_method_and_draws_three_plots() {
+    let folder = Folder::with("", "");
+    let lines = folder.json("paper --iterations 2 --plots plots");
+    let methods: Vec<_> = lines.iter().map(|line| line["method"].as_str().unwrap()).collect();
+    assert_eq!(methods[..5], ["Random", "SJF", "Tetris", "DRL k=0", "DRL k=1"]);
+    assert!(lines[1]["slowdown"].as_f64() < lines[0]["slowdown"].as_f64(), "SJF is no quicker than chance");
+    for plot in ["reward", "slowdown", "attacks"] {
+        assert!(String::from_utf8(folder.read(&format!("plots/{plot}.svg"))).unwrap().contains("DRL k=2 k2=1"));
+    }
+}

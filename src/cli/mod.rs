@@ -6,6 +6,7 @@ mod crds;
 mod doors;
 mod output;
 mod placement;
+mod plot;
 mod ruling;
 mod serve;
 mod trust;

@@ -81,6 +81,12 @@ impl Cluster {
         self.release_workload(resident.pod.workload);
     }
 
+    /// The tenant and the threat with which a pod was placed.
+    pub fn standing(&self, id: &str) -> Option<(Option<&Tenant>, f32)> {
+        let pod = self.pods.get(id)?.pod;
+        Some((pod.tenant.map(|tenant| &self.tenants.holders[tenant].0), pod.threat))
+    }
+
     /// How many pairs of pods of different tenants are on one node.
     pub fn shared_pairs(&self) -> u64 {
         self.index.shared_pairs as u64

@@ -60,7 +60,7 @@ impl Trace {
 }
 
 /// The paper's CoRes: how long two pods on one node overlap.
-fn together(one: &Range<i64>, other: &Range<i64>) -> i64 {
+pub(super) fn together(one: &Range<i64>, other: &Range<i64>) -> i64 {
     (one.end.min(other.end) - one.start.max(other.start)).max(0)
 }
 

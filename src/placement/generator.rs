@@ -11,7 +11,7 @@ use rand_distr::StandardNormal;
 use super::{
     Trace,
     index::{Amount, Member},
-    replay::Job,
+    trace::Job,
 };
 
 const HOUR: f64 = 3600.0;
@@ -107,7 +107,8 @@ pub fn busy(rng: &mut ChaCha8Rng, nodes: usize) -> Trace {
     let sizes: Vec<_> =
         (0..nodes).map(|_| if unequal_nodes { f64::from(1 << rng.random_range(0..3)) } else { 1.0 }).collect();
     let load = rng.random_range(family.peak_load);
-    Trace { nodes: nodes_for(rng, &jobs, &sizes, load), jobs }
+    let trace = Trace { nodes: Vec::new(), jobs };
+    Trace { nodes: nodes_for(rng, &trace, &sizes, load), ..trace }
 }
 
 /// Nearly empty nodes, often just three, with some pods put anywhere, on which tenants deploy pods that request little or nothing.
@@ -185,18 +186,9 @@ impl Character {
     }
 }
 
-/// Nodes in the proportions of `sizes`, which `jobs` fill to the share `load` at their peak.
-fn nodes_for(rng: &mut ChaCha8Rng, jobs: &[Job], sizes: &[f64], load: f64) -> Vec<Amount> {
-    let mut changes: Vec<_> =
-        jobs.iter().flat_map(|it| [(it.arrival, 1, it), (it.arrival + it.duration, -1, it)]).collect();
-    changes.sort_unstable_by_key(|&(at, sign, _)| (at, sign));
-    let (mut now, mut peak, mut largest) = (Amount::default(), Amount::default(), Amount::default());
-    let most =
-        |one: Amount, other: Amount| Amount { cpu: one.cpu.max(other.cpu), memory: one.memory.max(other.memory) };
-    for (_, sign, Job { pod: Member { requests, .. }, .. }) in changes {
-        now = Amount { cpu: now.cpu + sign * requests.cpu, memory: now.memory + sign * requests.memory };
-        (peak, largest) = (most(peak, now), most(largest, *requests));
-    }
+/// Nodes in the proportions of `sizes`, which the pods of `trace` fill to the share `load` at their peak.
+fn nodes_for(rng: &mut ChaCha8Rng, trace: &Trace, sizes: &[f64], load: f64) -> Vec<Amount> {
+    let (peak, largest) = (trace.peak(), trace.largest());
     let slack = rng.random_range(1.0..1.2);
     let (cpu_slack, memory_slack) = if rng.random_bool(0.5) { (1.0, slack) } else { (slack, 1.0) };
     let per_size = 1.0 / (load * sizes.iter().sum::<f64>());
@@ -204,7 +196,7 @@ fn nodes_for(rng: &mut ChaCha8Rng, jobs: &[Job], sizes: &[f64], load: f64) -> Ve
         cpu: (peak.cpu as f64 * cpu_slack * size * per_size) as i64,
         memory: (peak.memory as f64 * memory_slack * size * per_size) as i64,
     };
-    sizes.iter().map(|size| most(node(size), largest)).collect()
+    sizes.iter().map(|size| node(size).max(largest)).collect()
 }
 
 fn threat(rng: &mut ChaCha8Rng, varied: bool) -> f32 {

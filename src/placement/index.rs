@@ -23,6 +23,17 @@ pub struct Amount {
     pub memory: i64,
 }
 
+impl Amount {
+    /// Whether `other` is no larger, in CPU and in memory.
+    pub fn holds(self, other: Self) -> bool {
+        other.cpu <= self.cpu && other.memory <= self.memory
+    }
+
+    pub fn max(self, other: Self) -> Self {
+        Self { cpu: self.cpu.max(other.cpu), memory: self.memory.max(other.memory) }
+    }
+}
+
 impl From<Resources> for Amount {
     fn from(it: Resources) -> Self {
         Self { cpu: it.cpu_milli.min(MAX_AMOUNT) as i64, memory: it.memory_mib.min(MAX_AMOUNT) as i64 }
@@ -104,9 +115,11 @@ static EMPTY_NODE: Node = Node { allocatable: None, used: Tally::NONE, tenants: 
 
 impl Node {
     pub fn fits(&self, pod: &Member) -> bool {
-        self.allocatable.is_some_and(|it| {
-            self.used.cpu + pod.requests.cpu <= it.cpu && self.used.memory + pod.requests.memory <= it.memory
-        })
+        self.free().is_some_and(|free| free.holds(pod.requests))
+    }
+
+    pub fn free(&self) -> Option<Amount> {
+        self.allocatable.map(|it| Amount { cpu: it.cpu - self.used.cpu, memory: it.memory - self.used.memory })
     }
 
     /// The tenant that is alone here and can still grow here: a quarter of the node is free.

@@ -1,27 +1,32 @@
 //! Who shares a node with whom: a learned ranking of nodes that keeps tenants apart.
 //!
 //! A live [`Cluster`] and a replayed [`Trace`] fill the same index, and one feature function reads it for the
-//! [`Scorer`]. The scorer's network is trained by [`train`] on generated traces.
+//! [`Scorer`]. The scorer's network is trained on a [`Course`].
 
+mod autoscaler;
 mod cluster;
 mod exposure;
 mod features;
 mod generator;
 mod index;
 mod network;
+pub mod paper;
 mod replay;
+mod sample;
 mod scorer;
 mod strategy;
+mod trace;
 mod training;
 
 use std::sync::Arc;
 
 pub use cluster::Cluster;
 pub use exposure::{PROBE_SECONDS, Summary};
-pub use replay::{Placement, Run, Trace};
+pub use replay::{Fleet, Outcome, Placement};
 pub use scorer::{Error, Scorer};
 pub use strategy::Strategy;
-pub use training::{Checkpoint, STEPS, Trained, train};
+pub use trace::{Run, Trace};
+pub use training::{Checkpoint, Course, Trained};
 
 use crate::domain::{Sensitivity, Tenant, TrustState};
 

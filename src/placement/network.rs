@@ -55,6 +55,15 @@ impl Network {
         Self { hidden, direct, output: [[0.0; NODE]; HIDDEN] }.moved(&[0.0; PARAMETERS])
     }
 
+    /// Reads back what [`to_onnx`](Self::to_onnx) wrote.
+    pub fn from_onnx(model: &Model) -> Option<Self> {
+        fn matrix<const N: usize, const M: usize>(model: &Model, name: &str) -> Option<[[f32; M]; N]> {
+            model.weights(name)?.as_chunks().0.try_into().ok()
+        }
+        let (hidden, direct) = (matrix(model, "hidden_weights")?, matrix(model, "direct_weights")?);
+        Some(Self { hidden, direct, output: matrix(model, "output_weights")? })
+    }
+
     /// This network with `parameters` added to its adjustable weights.
     pub fn moved(&self, parameters: &[f32; PARAMETERS]) -> Self {
         let Self { mut hidden, mut direct, mut output } = *self;
@@ -108,7 +117,8 @@ pub fn best(scores: impl Iterator<Item = f32>) -> usize {
     scores.enumerate().fold((0, f32::NEG_INFINITY), |best, next| if next.1 > best.1 { next } else { best }).0
 }
 
-fn accumulate<const N: usize, const M: usize>(
+/// `sums` plus `inputs` times the matrix `weights`.
+pub fn accumulate<const N: usize, const M: usize>(
     mut sums: [f32; M],
     inputs: &[f32; N],
     weights: &[[f32; M]; N],
@@ -122,7 +132,7 @@ fn accumulate<const N: usize, const M: usize>(
 }
 
 /// In four lanes, which the compiler turns into vector instructions.
-fn dot<const N: usize>(left: &[f32; N], right: &[f32; N]) -> f32 {
+pub fn dot<const N: usize>(left: &[f32; N], right: &[f32; N]) -> f32 {
     const { assert!(N.is_multiple_of(4)) };
     let mut lanes = [0.0; 4];
     for (left, right) in left.as_chunks::<4>().0.iter().zip(right.as_chunks::<4>().0) {

@@ -1,5 +1,11 @@
 //! Serves a trained network from its ONNX file.
 
+use std::{
+    fs::File,
+    io::{self, Read},
+    path::Path,
+};
+
 use jiff::Timestamp;
 
 use super::{
@@ -13,9 +19,20 @@ use crate::ml::{
     runtime::{self, Input, Session},
 };
 
+/// The contents of the model that is built into the binary.
+pub(super) const SHIPPED: &[u8] = include_bytes!("../../models/placement.onnx");
+/// A model is a few KiB, so that anything past this is some other file.
+const MAX_BYTES: u64 = 1 << 20;
+
 /// A placement model could not be loaded or run.
 #[derive(Debug, thiserror::Error)]
 pub enum Error {
+    /// What is wrong with the file of this name.
+    #[error("cannot load {0}")]
+    File(String, #[source] Box<Self>),
+    /// The file could not be read.
+    #[error(transparent)]
+    Read(#[from] io::Error),
     /// Some other file.
     #[error("not a placement model; `wardkeep placement train` makes one")]
     NotAModel,
@@ -36,10 +53,19 @@ pub struct Scorer(Session);
 impl Scorer {
     /// The model that is built into the binary.
     pub fn shipped() -> Result<Self, Error> {
-        Self::load(include_bytes!("../../models/placement.onnx"))
+        Self::load(SHIPPED)
     }
 
-    /// Loads what [`train`](super::train) made.
+    /// The model in a file, or without one the built-in model.
+    pub fn open(path: Option<&Path>) -> Result<Self, Error> {
+        let Some(path) = path else { return Self::shipped() };
+        let mut onnx = Vec::new();
+        let read = File::open(path).and_then(|file| file.take(MAX_BYTES).read_to_end(&mut onnx));
+        let loaded = read.map_err(Error::from).and_then(|_| Self::load(&onnx));
+        loaded.map_err(|error| Error::File(path.display().to_string(), error.into()))
+    }
+
+    /// Loads what [`Course::train`](super::Course::train) made.
     pub fn load(onnx: &[u8]) -> Result<Self, Error> {
         match Model::from_bytes(onnx).map_err(|_| Error::NotAModel)?.metadata(FORMAT.0) {
             None => Err(Error::NotAModel),
@@ -94,7 +120,7 @@ mod tests {
     };
 
     use super::*;
-    use crate::placement::{PROBE_SECONDS, Resources, Strategy, generator, network::Network};
+    use crate::placement::{Fleet, PROBE_SECONDS, Resources, Strategy, generator, network::Network, replay::Replay};
 
     const NODES: [&str; 3] = ["x", "y", "z"];
     const NOW: Timestamp = Timestamp::constant(1_800_000_000, 0);
@@ -234,7 +260,7 @@ mod tests {
             assert_eq!(scorer.scores(&features)?, network.scores(&features).collect::<Vec<_>>());
             scorer.best(index, pod, nodes, now)
         };
-        assert!(trace.replay(policy).unwrap().len() > 100);
+        assert!(Replay::new(&trace, policy, Fleet::Fixed).run().unwrap().placements.len() > 100);
     }
 
     #[test]

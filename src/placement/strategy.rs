@@ -3,8 +3,9 @@
 use rand::{RngExt, SeedableRng, rngs::ChaCha8Rng};
 
 use super::{
-    Error, Placement, Scorer, Trace,
+    Error, Fleet, Outcome, Placement, Scorer, Trace,
     index::{Index, Member},
+    replay::Replay,
 };
 
 /// A way to choose among the nodes that fit and that the replica rule allows. A tie goes to the first.
@@ -23,20 +24,24 @@ pub enum Strategy<'a> {
 }
 
 impl Strategy<'_> {
-    /// Replays `trace`. Gives each pod's placement, or `None` if it is too large for every node.
+    /// Replays `trace` on fixed nodes. Gives each pod's placement, or `None` if it is too large for every node.
     pub fn place(self, trace: &Trace) -> Result<Vec<Option<Placement>>, Error> {
-        match self {
-            Self::Learned(scorer) => trace.replay(|index, pod, nodes, now| scorer.best(index, pod, nodes, now)),
-            Self::Greedy => trace.replay(|index, pod, nodes, _| Ok(greedy(index, pod, nodes))),
-            Self::Spread => trace.replay(|index, _, nodes, _| {
-                Ok(least(nodes, |node| (fullness(index, node), index.node(node).used.pods)))
-            }),
-            Self::Pack => trace.replay(|index, _, nodes, _| Ok(least(nodes, |node| -fullness(index, node)))),
-            Self::Random(seed) => {
-                let mut rng = ChaCha8Rng::seed_from_u64(seed);
-                trace.replay(|_, _, nodes, _| Ok(nodes[rng.random_range(..nodes.len())]))
-            }
-        }
+        Ok(self.replay(trace, Fleet::Fixed)?.placements)
+    }
+
+    /// Replays `trace`.
+    pub fn replay(self, trace: &Trace, fleet: Fleet) -> Result<Outcome, Error> {
+        let mut rng = ChaCha8Rng::seed_from_u64(if let Self::Random(seed) = self { seed } else { 0 });
+        let policy = |index: &Index, pod: &Member, nodes: &[usize], now| {
+            Ok(match self {
+                Self::Learned(scorer) => scorer.best(index, pod, nodes, now)?,
+                Self::Greedy => greedy(index, pod, nodes),
+                Self::Spread => least(nodes, |node| (fullness(index, node), index.node(node).used.pods)),
+                Self::Pack => least(nodes, |node| -fullness(index, node)),
+                Self::Random(_) => nodes[rng.random_range(..nodes.len())],
+            })
+        };
+        Replay::new(trace, policy, fleet).run()
     }
 }
 
