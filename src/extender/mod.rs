@@ -1,9 +1,11 @@
-//! The scheduler extender: tells the second scheduler which of the feasible nodes the RL scorer chooses.
+//! The scheduler extender: tells a scheduler which of the feasible nodes the RL scorer chooses.
 
+mod hazards;
 mod occupancy;
 
 use std::{
     net::SocketAddr,
+    path::PathBuf,
     sync::{Arc, LazyLock},
     time::Duration,
 };
@@ -21,8 +23,11 @@ use serde::{Deserialize, Serialize};
 use warp::{Filter, Reply, reply::Response};
 
 use crate::{
-    cluster::{Cache, Coverage, Phase, PodView, Process, Profiles, Tolerant, every, metric, quantity, serve},
-    placement::{self, Scorer},
+    cluster::{
+        Cache, Coverage, Phase, PodView, Process, Profiles, Standing, Tolerant, every, is_untrusted_node, metric,
+        names, quantity, serve,
+    },
+    placement::{Resources, Scorer},
 };
 
 /// The highest score that the scheduler takes from an extender.
@@ -39,6 +44,9 @@ static DURATION: LazyLock<Histogram> = LazyLock::new(|| {
 static SHARED: LazyLock<IntGauge> = LazyLock::new(|| {
     metric(IntGauge::new("wardkeep_placement_shared_pairs", "Pairs of pods of different tenants that share a node"))
 });
+static UNTRUSTED: LazyLock<IntGauge> = LazyLock::new(|| {
+    metric(IntGauge::new("wardkeep_placement_untrusted_nodes", "Nodes that get a pod only if no other fits"))
+});
 
 /// The extender's settings.
 #[derive(clap::Args)]
@@ -46,6 +54,9 @@ pub struct Options {
     /// Where the scheduler calls. Calls are not authenticated, so keep it on loopback.
     #[arg(long, default_value = "127.0.0.1:8888")]
     listen: SocketAddr,
+    /// A model from `placement train`, in place of the built-in one.
+    #[arg(long, value_name = "FILE")]
+    model: Option<PathBuf>,
 }
 
 #[derive(Deserialize)]
@@ -76,9 +87,9 @@ pub async fn run(process: Process, options: Options) -> anyhow::Result<()> {
 }
 
 async fn extend(process: &Process, options: Options) -> anyhow::Result<()> {
-    let client = &process.client;
+    let (client, scorer) = (&process.client, Scorer::open(options.model.as_deref())?);
     let (coverage, profiles) = tokio::join!(Coverage::watch(client, &process.namespace), Profiles::watch(client));
-    let extender = Arc::new(Extender { coverage, profiles, scorer: Scorer::shipped()?, occupancy: Mutex::default() });
+    let extender = Arc::new(Extender { coverage, profiles, scorer, occupancy: Mutex::default() });
 
     let capacity =
         |node: Node| (node.name_any(), quantity::resources(node.status.and_then(|it| it.allocatable).as_ref()));
@@ -103,6 +114,8 @@ async fn extend(process: &Process, options: Options) -> anyhow::Result<()> {
         }
     });
     tokio::join!(nodes.synced(), pods.synced());
+    let refresh = || extender.refresh(&nodes, &pods, &process.namespace);
+    refresh();
 
     let prioritize = warp::path!("prioritize").and(serve::body()).map({
         let extender = extender.clone();
@@ -114,48 +127,62 @@ async fn extend(process: &Process, options: Options) -> anyhow::Result<()> {
     let mut ticks = every(REFRESH);
     loop {
         ticks.tick().await;
-        let now = Timestamp::now();
-        for pod in pods.all() {
-            // Looked up again under the lock, lest a pod that has just gone be put back.
-            let mut occupancy = extender.occupancy.lock();
-            pods.get(pod.namespace(), &pod.name).inspect(|pod| extender.observe(&mut occupancy, pod, now));
-        }
-        let mut occupancy = extender.occupancy.lock();
-        occupancy.expire(now);
-        SHARED.set(occupancy.cluster.shared_pairs() as i64);
+        refresh();
     }
 }
 
 impl Extender {
+    fn standing(&self, pod: &PodView, now: Timestamp) -> Standing {
+        Standing::of(pod, &self.coverage, &self.profiles, now)
+    }
+
     fn observe(&self, occupancy: &mut Occupancy, pod: &PodView, now: Timestamp) {
         if let Some(node) = pod.node.as_ref().filter(|_| pod.phase != Phase::Finished) {
-            occupancy.bind(&pod.uid, &self.describe(pod, now), node, pod.started.unwrap_or(pod.created));
+            occupancy.bind(pod, &self.standing(pod, now), node, pod.started.unwrap_or(pod.created));
         }
     }
 
-    fn describe(&self, pod: &PodView, now: Timestamp) -> placement::Pod {
-        let holds = self.coverage.policy(pod.namespace()).and_then(|policy| {
-            pod.objects.iter().flat_map(|object| policy.access.classes_of(object)).map(|class| class.sensitivity).max()
-        });
-        placement::Pod {
-            tenant: self.coverage.tenant(pod.namespace()).filter(|_| !pod.is_per_node()),
-            workload: pod.workload.to_string().into(),
-            requests: pod.requests,
-            threat: placement::threat(self.profiles.distrust(pod, now), holds),
+    /// Catches up with changes of trust and tenancy. The lock is held for one pod at a time, so ranking goes on.
+    fn refresh(&self, nodes: &Cache<(String, Resources)>, pods: &Cache<PodView>, home: &str) {
+        let now = Timestamp::now();
+        for pod in pods.all() {
+            let standing = self.standing(&pod, now);
+            let mut occupancy = self.occupancy.lock();
+            if occupancy.is_stale(&pod.uid, &standing) {
+                // Looked up again under the lock, lest a newer version of the pod be overwritten.
+                pods.get(pod.namespace(), &pod.name).inspect(|pod| self.observe(&mut occupancy, pod, now));
+            }
         }
+        let nodes = nodes.all().into_iter().filter(|node| is_untrusted_node(&node.0, home, &self.profiles, now));
+        let untrusted_nodes = nodes.map(|node| node.0.clone()).collect();
+
+        let mut occupancy = self.occupancy.lock();
+        occupancy.hazards.untrusted_nodes = untrusted_nodes;
+        occupancy.expire(now);
+        UNTRUSTED.set(occupancy.hazards.untrusted_nodes.len() as i64);
+        SHARED.set(occupancy.cluster.shared_pairs() as i64);
+    }
+
+    /// The default scheduler asks about every pod, and only a policy in Enforce may change where one goes.
+    fn steers(&self, pod: &PodView) -> bool {
+        pod.scheduler == names::WARDKEEP || self.coverage.policy(pod.namespace()).is_some_and(|policy| policy.steers())
     }
 
     /// Only the chosen node is scored: the scheduler counts the others as zero.
     fn prioritize(&self, body: &[u8]) -> Response {
         let _timer = DURATION.start_timer();
-        let Ok(Arguments { pod, node_names }) = serde_json::from_slice(body) else {
+        let Ok(Arguments { pod, mut node_names }) = serde_json::from_slice(body) else {
             return serve::failure(StatusCode::BAD_REQUEST, "expected Pod and NodeNames; set nodeCacheCapable: true");
         };
         let (view, now) = (PodView::from(pod), Timestamp::now());
-        let pod = self.describe(&view, now);
+        if !self.steers(&view) {
+            node_names.clear();
+        }
+        let standing = self.standing(&view, now);
         let mut occupancy = self.occupancy.lock();
         occupancy.retract(&view.uid);
-        let host = match self.scorer.choose(&occupancy.cluster, &pod, &node_names, now) {
+        occupancy.hazards.narrow(&standing, &mut node_names);
+        let host = match self.scorer.choose(&occupancy.cluster, &standing.describe(&view), &node_names, now) {
             Ok(choice) => choice.map(|index| node_names[index]),
             Err(error) => {
                 tracing::error!(%error, "cannot rank nodes");
@@ -163,7 +190,7 @@ impl Extender {
             }
         };
         if let Some(node) = host {
-            occupancy.assume(&view.uid, &pod, node, now);
+            occupancy.assume(&view, &standing, node, now);
             CHOICES.inc();
             tracing::info!(namespace = view.namespace(), pod = view.name, node, "chose a node");
         }

@@ -7,9 +7,11 @@ use std::collections::HashMap;
 
 use jiff::Timestamp;
 
+use super::hazards::Hazards;
 use crate::{
+    cluster::{PodView, Standing},
     domain::Period,
-    placement::{Cluster, Pod},
+    placement::Cluster,
 };
 
 const ASSUMED_FOR: Period = Period::seconds(30);
@@ -17,59 +19,79 @@ const ASSUMED_FOR: Period = Period::seconds(30);
 #[derive(Default)]
 pub struct Occupancy {
     pub cluster: Cluster,
+    pub hazards: Hazards,
     /// When each assumption lapses, by pod uid.
     assumed: HashMap<String, Timestamp>,
 }
 
 impl Occupancy {
-    pub fn assume(&mut self, uid: &str, pod: &Pod, node: &str, now: Timestamp) {
-        self.cluster.place(uid, pod, node, now);
-        self.assumed.insert(uid.into(), ASSUMED_FOR.after(now));
+    pub fn assume(&mut self, pod: &PodView, standing: &Standing, node: &str, now: Timestamp) {
+        self.bind(pod, standing, node, now);
+        self.assumed.insert(pod.uid.clone(), ASSUMED_FOR.after(now));
     }
 
-    pub fn bind(&mut self, uid: &str, pod: &Pod, node: &str, since: Timestamp) {
-        self.assumed.remove(uid);
-        self.cluster.place(uid, pod, node, since);
+    pub fn bind(&mut self, pod: &PodView, standing: &Standing, node: &str, since: Timestamp) {
+        self.assumed.remove(&pod.uid);
+        self.cluster.place(&pod.uid, &standing.describe(pod), node, since);
+        self.hazards.place(&pod.uid, standing, node);
+    }
+
+    /// Whether the pod is known, and stands otherwise than it did.
+    pub fn is_stale(&self, uid: &str, standing: &Standing) -> bool {
+        self.cluster.standing(uid).is_some_and(|known| known != (standing.tenant.as_ref(), standing.threat()))
     }
 
     /// Takes back what was assumed of a pod.
     pub fn retract(&mut self, uid: &str) {
         if self.assumed.remove(uid).is_some() {
             self.cluster.forget(uid);
+            self.hazards.remove(uid);
         }
     }
 
     pub fn end(&mut self, uid: &str, now: Timestamp) {
         self.retract(uid);
         self.cluster.remove(uid, now);
+        self.hazards.remove(uid);
     }
 
     pub fn expire(&mut self, now: Timestamp) {
-        self.assumed.extract_if(|_, until| *until <= now).for_each(|(uid, _)| self.cluster.forget(&uid));
+        let lapsed = self.assumed.iter().filter(|(_, until)| **until <= now);
+        lapsed.map(|(uid, _)| uid.clone()).collect::<Vec<_>>().iter().for_each(|uid| self.retract(uid));
     }
 }
 
 #[cfg(test)]
 mod tests {
     use super::*;
-    use crate::placement::Resources;
+    use crate::domain::TrustState;
+
+    fn pod(uid: &str) -> PodView {
+        PodView { uid: uid.into(), ..PodView::default() }
+    }
+
+    fn of(tenant: &str) -> Standing {
+        Standing { tenant: Some(tenant.into()), trust: None, holds: None }
+    }
 
     #[test]
     fn an_assumption_counts_until_it_lapses_and_a_binding_for_good() {
-        let pod = |tenant: &str| Pod {
-            tenant: Some(tenant.into()),
-            workload: tenant.into(),
-            requests: Resources::default(),
-            threat: 1.0,
-        };
         let (mut occupancy, start) = (Occupancy::default(), Timestamp::UNIX_EPOCH);
         for tenant in ["a", "b", "c"] {
-            occupancy.assume(tenant, &pod(tenant), "node", start);
+            occupancy.assume(&pod(tenant), &of(tenant), "node", start);
         }
         assert_eq!(occupancy.cluster.shared_pairs(), 3);
-        occupancy.bind("a", &pod("a"), "node", start);
-        occupancy.bind("b", &pod("b"), "node", start);
+        occupancy.bind(&pod("a"), &of("a"), "node", start);
+        occupancy.bind(&pod("b"), &of("b"), "node", start);
         occupancy.expire(ASSUMED_FOR.after(start));
         assert_eq!(occupancy.cluster.shared_pairs(), 1);
+    }
+
+    #[test]
+    fn a_pod_is_stale_once_its_tenant_or_trust_changes() {
+        let mut occupancy = Occupancy::default();
+        occupancy.bind(&pod("1"), &of("a"), "node", Timestamp::UNIX_EPOCH);
+        let untrusted = Standing { trust: Some(TrustState::Untrusted), ..of("a") };
+        assert_eq!([of("a"), of("b"), untrusted].map(|it| occupancy.is_stale("1", &it)), [false, true, true]);
     }
 }
