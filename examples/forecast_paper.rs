@@ -126,16 +126,15 @@ fn experiments() {
 }
 
 fn export() {
-    let start = Instant::now();
     let process = Process::new(Abstraction::Euclidean, CLUSTERS, 1);
     let accuracy = process.accuracy(Solver::ModifiedPolicy, DISCOUNT);
-    let seconds = start.elapsed().as_secs_f64();
     let cases = Solver::value_variants().iter().flat_map(|&solver| [(solver, DISCOUNT), (solver, 0.9)]);
+    let cases = cases.filter(|&case| case != (Solver::RelativeValue, 0.9));
     let solved = cases.map(|(solver, discount)| {
         let (solution, seconds) = process.timed(solver, discount);
         json!({"solver": solver, "discount": discount, "solution": solution, "seconds": seconds})
     });
-    let fit = json!({"accuracy": accuracy, "seconds": seconds, "walk": walk(1)});
+    let fit = json!({"accuracy": accuracy, "walk": walk(1)});
     println!("{}", json!({"fit": fit, "mdp": process.mdp, "solved": solved.collect::<Vec<_>>()}));
 }
 

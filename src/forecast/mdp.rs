@@ -49,8 +49,10 @@ impl Members {
 pub struct Choice {
     /// The immediate reward.
     pub reward: f64,
-    /// The next states, with probabilities that sum to one.
-    pub next: Vec<(usize, f64)>,
+    /// The probability of the same state next.
+    pub stay: f64,
+    /// The other states that may be next, with the rest of the probability.
+    pub leave: Vec<(usize, f64)>,
 }
 
 /// For each state, what `Remain` and `Jump` do.
@@ -66,20 +68,17 @@ impl Mdp {
         let mut counts = vec![BTreeMap::<usize, f64>::new(); states.len()];
         steps.into_iter().for_each(|(from, to)| *counts[from].entry(to).or_default() += 1.0);
         let choices = states.iter().zip(counts).enumerate().map(|(state, (members, mut counts))| {
-            let spread = |counts: &BTreeMap<usize, f64>, mass: f64| -> Vec<_> {
-                let total: f64 = counts.values().sum();
-                counts.iter().map(|(&to, count)| (to, mass * count / total)).collect()
+            let stayed = counts.remove(&state).unwrap_or(0.0);
+            let left: f64 = counts.values().sum();
+            let choice = |reward, stay: f64| {
+                let stay = if counts.is_empty() { 1.0 } else { stay };
+                let leave = counts.iter().map(|(&to, count)| (to, (1.0 - stay) * count / left)).collect();
+                Choice { reward, stay, leave }
             };
-            let jump = if counts.is_empty() { vec![(state, 1.0)] } else { spread(&counts, 1.0) };
-            counts.remove(&state);
-            let stay = if counts.is_empty() { 1.0 } else { staying(members.risk() / total_weight) };
-            let remain = spread(&counts, 1.0 - stay).into_iter().chain([(state, stay)]).collect();
             // (2), averaged over the members as in (5).
             let bonus = ACTION_SHARE * total_weight * (2.0 * members.risky - members.count) / members.count.max(1.0);
-            [
-                Choice { reward: members.risk() + bonus, next: remain },
-                Choice { reward: members.risk() - bonus, next: jump },
-            ]
+            let remain = choice(members.risk() + bonus, staying(members.risk() / total_weight));
+            [remain, choice(members.risk() - bonus, stayed / (stayed + left))]
         });
         Self(choices.collect())
     }
@@ -111,10 +110,10 @@ mod tests {
         let Mdp(choices) = Mdp::new(&states, 11_000.0, [(0, 0), (0, 0), (0, 1), (0, 2)]);
         let [remain, jump] = &choices[0];
         assert_eq!((remain.reward.round(), jump.reward.round()), (5500.0 + 750.0, 5500.0 - 750.0));
-        assert_eq!(jump.next, [(0, 0.5), (1, 0.25), (2, 0.25)]);
-        let thousandths: Vec<_> = remain.next.iter().map(|&(to, chance)| (to, (1e4 * chance).round() / 10.0)).collect();
-        assert_eq!(thousandths, [(1, 122.5), (2, 122.5), (0, 755.0)]);
-        assert!(choices[1].iter().all(|unvisited| unvisited.next == [(1, 1.0)]));
+        assert_eq!((jump.stay, &jump.leave[..]), (0.5, &[(1, 0.25), (2, 0.25)][..]));
+        let chances = [remain.stay, remain.leave[0].1, remain.leave[1].1];
+        assert_eq!(chances.map(|chance| (1e4 * chance).round()), [7550.0, 1225.0, 1225.0]);
+        assert!(choices[1].iter().all(|unvisited| unvisited.stay == 1.0 && unvisited.leave.is_empty()));
         assert_eq!(accuracy(&states, &[Action::Remain; 3]), 0.75);
     }
 }

@@ -25,7 +25,7 @@ pub struct Signal {
 impl Signal {
     /// As in the paper: bins of equal width over the range of `values`, whose upper half is unsafe.
     pub fn halved(name: &str, values: impl Iterator<Item = f64>, weight: f64) -> Self {
-        // Both pass over NaN.
+        let values = values.filter(|value| value.is_finite());
         let (least, most) = values.fold((f64::NAN, f64::NAN), |(least, most), it| (least.min(it), most.max(it)));
         let edge = |bin| {
             if least < most { least + bin as f64 * (most / 2.0 - least / 2.0) / (EQUAL_BINS / 2) as f64 } else { most }

@@ -45,92 +45,99 @@ impl Solver {
     /// Solves `mdp`, for a `discount` above 0 and below 1.
     pub fn solve(self, mdp: &Mdp, discount: f64) -> Solution {
         let discount = if self == Self::RelativeValue { 1.0 } else { discount };
-        let states = mdp.0.len();
-        let mut work =
-            Work { mdp, discount, policy: vec![Action::Jump; states], values: vec![0.0; states], spare: Vec::new() };
+        let mut work = Work::new(mdp, discount);
         let tolerance = EPSILON * (1.0 - discount) / (2.0 * discount);
         let mut round = || match self {
-            Self::Value => work.improve().largest() < tolerance,
-            Self::GaussSeidel => work.improve_in_place() < tolerance,
+            Self::Value => work.improve(tolerance, false),
+            Self::RelativeValue => work.improve(EPSILON, true),
+            Self::GaussSeidel => work.sweep(Work::choose) < tolerance,
             Self::ModifiedPolicy => {
-                let settled = work.improve().largest() < tolerance;
+                let settled = work.improve(tolerance, false);
                 if !settled {
-                    work.evaluate(PARTIAL_SWEEPS, tolerance);
+                    work.evaluate(&work.policy(), PARTIAL_SWEEPS, tolerance);
                 }
                 settled
             }
             Self::Policy => {
-                let before = work.policy.clone();
-                let greatest = mdp.0.iter().flatten().map(|choice| choice.reward.abs()).fold(0.0, f64::max);
-                work.evaluate(usize::MAX, EXACT * greatest / (1.0 - discount));
-                work.improve();
-                work.policy == before
-            }
-            Self::RelativeValue => {
-                let Change { least, most } = work.improve();
-                let gain = work.values.last().copied().unwrap_or_default();
-                work.values.iter_mut().for_each(|value| *value -= gain);
-                most - least < EPSILON
+                let (policy, greatest) = (work.policy(), work.rewards.iter().flatten().fold(0.0, |a, b| b.abs().max(a)));
+                work.evaluate(&policy, usize::MAX, EXACT * greatest / (1.0 - discount));
+                work.improve(tolerance, false);
+                work.policy() == policy
             }
         };
         let rounds = (1..=MAX_ROUNDS).find(|_| round()).unwrap_or(MAX_ROUNDS);
-        Solution { policy: work.policy, values: work.values, rounds }
+        Solution { policy: work.policy(), values: work.values, rounds }
     }
 }
 
+/// The process by action and then by state, so that a backup of all states is a few vectorised passes.
 struct Work<'a> {
     mdp: &'a Mdp,
     discount: f64,
-    policy: Vec<Action>,
+    rewards: [Vec<f64>; 2],
+    /// The chance of staying, discounted.
+    stays: [Vec<f64>; 2],
+    /// Every other move: from, to, and its discounted chance.
+    moves: [Vec<(usize, usize, f64)>; 2],
+    /// What each action was worth at the last backup.
+    worths: [Vec<f64>; 2],
     values: Vec<f64>,
-    spare: Vec<f64>,
 }
 
-/// The range of what one sweep added to the values.
-struct Change {
-    least: f64,
-    most: f64,
-}
-
-impl Change {
-    fn largest(&self) -> f64 {
-        self.most.max(-self.least)
-    }
-}
-
-impl Work<'_> {
-    fn worth(&self, choice: &Choice) -> f64 {
-        choice.reward + self.discount * choice.next.iter().map(|&(to, chance)| chance * self.values[to]).sum::<f64>()
+impl<'a> Work<'a> {
+    fn new(mdp: &'a Mdp, discount: f64) -> Self {
+        let choices = |action: usize| mdp.0.iter().map(move |choices| &choices[action]);
+        let rewards = [0, 1].map(|action| choices(action).map(|choice| choice.reward).collect());
+        let stays = [0, 1].map(|action| choices(action).map(|choice| discount * choice.stay).collect());
+        let moves = [0, 1].map(|action| {
+            let mut moves = Vec::new();
+            for (from, choice) in choices(action).enumerate() {
+                choice.leave.iter().for_each(|&(to, chance)| moves.push((from, to, discount * chance)));
+            }
+            moves
+        });
+        Self { mdp, discount, worths: rewards.clone(), rewards, stays, moves, values: vec![0.0; mdp.0.len()] }
     }
 
-    /// Takes the best action in `state`, and returns its worth.
+    fn policy(&self) -> Vec<Action> {
+        let best = |(remain, jump)| if remain >= jump { Action::Remain } else { Action::Jump };
+        self.worths[0].iter().zip(&self.worths[1]).map(best).collect()
+    }
+
+    /// One Bellman backup of every state from the old values, and whether none moved by `tolerance`. Values that are
+    /// `relative` are kept so to the last state's.
+    fn improve(&mut self, tolerance: f64, relative: bool) -> bool {
+        for (action, worths) in self.worths.iter_mut().enumerate() {
+            let terms = self.rewards[action].iter().zip(&self.stays[action]).zip(&self.values);
+            worths.iter_mut().zip(terms).for_each(|(worth, ((reward, stay), value))| *worth = reward + stay * value);
+            self.moves[action].iter().for_each(|&(from, to, chance)| worths[from] += chance * self.values[to]);
+        }
+        // A comparison is one vector instruction, and `f64::max` is several.
+        let best = self.worths[0].iter().zip(&self.worths[1]).map(|(&a, &b)| if a >= b { a } else { b });
+        let gain = if relative { best.clone().next_back().unwrap_or(0.0) } else { 0.0 };
+        let mut moved = false;
+        for (value, best) in self.values.iter_mut().zip(best) {
+            moved |= (best - gain - *value).abs() >= tolerance;
+            *value = best - gain;
+        }
+        !moved
+    }
+
+    fn worth(&self, state: usize, action: Action) -> f64 {
+        let Choice { reward, stay, leave } = &self.mdp.0[state][action as usize];
+        let elsewhere: f64 = leave.iter().map(|&(to, chance)| chance * self.values[to]).sum();
+        reward + self.discount * (stay * self.values[state] + elsewhere)
+    }
+
+    /// The backup of one state.
     fn choose(&mut self, state: usize) -> f64 {
-        let [remain, jump] = self.mdp.0[state].each_ref().map(|choice| self.worth(choice));
-        self.policy[state] = if remain >= jump { Action::Remain } else { Action::Jump };
+        let [remain, jump] = [Action::Remain, Action::Jump].map(|action| self.worth(state, action));
+        (self.worths[0][state], self.worths[1][state]) = (remain, jump);
         remain.max(jump)
     }
 
-    /// One Bellman backup of every state, from the old values.
-    fn improve(&mut self) -> Change {
-        let mut change = Change { least: f64::INFINITY, most: f64::NEG_INFINITY };
-        self.spare.clear();
-        for state in 0..self.values.len() {
-            let value = self.choose(state);
-            let added = value - self.values[state];
-            change = Change { least: change.least.min(added), most: change.most.max(added) };
-            self.spare.push(value);
-        }
-        std::mem::swap(&mut self.values, &mut self.spare);
-        change
-    }
-
-    fn improve_in_place(&mut self) -> f64 {
-        self.sweep(Self::choose)
-    }
-
-    fn evaluate(&mut self, sweeps: usize, tolerance: f64) {
-        let follow = |work: &mut Self, state: usize| work.worth(&work.mdp.0[state][work.policy[state] as usize]);
-        (0..sweeps).find(|_| self.sweep(follow) <= tolerance);
+    fn evaluate(&mut self, policy: &[Action], sweeps: usize, tolerance: f64) {
+        (0..sweeps).find(|_| self.sweep(|work, state| work.worth(state, policy[state])) <= tolerance);
     }
 
     /// Replaces each value in turn, so that later states see the new ones, and returns the largest change.
@@ -152,7 +159,7 @@ mod tests {
 
     /// Staying in the first state pays 1 a step. Leaving pays nothing at once, and 3 a step ever after.
     fn patience() -> Mdp {
-        let choice = |reward, to| Choice { reward, next: vec![(to, 1.0)] };
+        let choice = |reward, to| Choice { reward, stay: 0.0, leave: vec![(to, 1.0)] };
         Mdp(vec![[choice(1.0, 0), choice(0.0, 1)], [choice(3.0, 1), choice(0.0, 0)]])
     }
 
@@ -181,13 +188,14 @@ mod tests {
             rows in prop::collection::vec([(-9.0..9.0, 0..8usize, 0..8usize, 0.0..1.0), (-9.0..9.0, 0..8, 0..8, 0.0..1.0)], 8),
             discount in 0.05..0.95,
         ) {
-            let choice = |(reward, a, b, chance): (_, _, _, f64)| Choice { reward, next: vec![(a, chance), (b, 1.0 - chance)] };
+            let choice = |(reward, a, b, chance): (_, _, _, f64)| Choice { reward, stay: chance / 2.0, leave: vec![(a, chance / 2.0), (b, 1.0 - chance)] };
             let mdp = Mdp(rows.into_iter().map(|row| row.map(choice)).collect());
             for solver in DISCOUNTED {
                 let Solution { policy, values, .. } = solver.solve(&mdp, discount);
                 for (state, choices) in mdp.0.iter().enumerate() {
                     let worth = choices.each_ref().map(|it| {
-                        it.reward + discount * it.next.iter().map(|&(to, chance)| chance * values[to]).sum::<f64>()
+                        let next = it.leave.iter().copied().chain([(state, it.stay)]);
+                        it.reward + discount * next.map(|(to, chance)| chance * values[to]).sum::<f64>()
                     });
                     prop_assert!((worth[policy[state] as usize] - values[state]).abs() < EPSILON);
                     prop_assert!(worth[0].max(worth[1]) - values[state] < EPSILON);
