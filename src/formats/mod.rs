@@ -7,5 +7,6 @@ pub mod logs;
 pub mod pod;
 pub mod policy;
 pub mod proxy;
+pub mod series;
 pub mod table;
 pub mod trace;
