@@ -36,6 +36,9 @@ spec:
     - jsonPath: .status.conditions[?(@.type=='Steering')].reason
       name: Placement
       type: string
+    - jsonPath: .status.forecast.alarms
+      name: At risk
+      type: integer
     - jsonPath: .status.conditions[?(@.type=='Ready')].status
       name: Ready
       type: string
@@ -201,6 +204,76 @@ spec:
                     - Deny
                     type: string
                 type: object
+              forecast:
+                default:
+                  horizon: 5m
+                description: How each namespace's risk is forecast.
+                properties:
+                  horizon:
+                    default: 5m
+                    description: >-
+                      How far ahead to look. Signals are sampled ten times in it, and changing it
+                      starts the learning anew.
+                    maxLength: 24
+                    type: string
+                    x-kubernetes-validations:
+                    - message: must be a duration in hours, minutes and seconds, such as 90s, 10m or 72h
+                      rule: self != '' && self.matches('^([0-9]{1,5}h)?([0-9]{1,6}m)?([0-9]{1,8}s)?$')
+                  queries:
+                    description: >-
+                      Further signals, from the Prometheus that the chart's forecast.prometheusUrl
+                      names.
+                    items:
+                      description: A signal from Prometheus.
+                      properties:
+                        name:
+                          description: What status, Events and metrics call the signal.
+                          maxLength: 32
+                          pattern: ^[a-zA-Z][a-zA-Z0-9_-]*$
+                          type: string
+                        query:
+                          description: |-
+                            PromQL whose result has a namespace label, such as `sum by (namespace) (rate(ids_alerts_total[1m]))`. It is
+                            sent as written, once for all namespaces. A namespace that is not in the result has the value 0.
+                          maxLength: 4096
+                          minLength: 1
+                          type: string
+                        unsafeAbove:
+                          description: >-
+                            The value above which it is unsafe. By default, twice what the namespace stays
+                            under nine times in ten.
+                          format: double
+                          nullable: true
+                          type: number
+                        weight:
+                          default: 2
+                          description: >-
+                            What the signal weighs while it is unsafe. A namespace is risky at 6; denials
+                            weigh 3, and requests 1.
+                          format: int32
+                          maximum: 6.0
+                          minimum: 1.0
+                          type: integer
+                      required:
+                      - name
+                      - query
+                      type: object
+                      x-kubernetes-validations:
+                      - fieldPath: .name
+                        message: is the name of a built-in signal
+                        rule: "!(self.name in ['requests', 'agents', 'exposure', 'restarts', 'denials', 'lowTrustPods'])"
+                    maxItems: 6
+                    type: array
+                    x-kubernetes-list-map-keys:
+                    - name
+                    x-kubernetes-list-type: map
+                type: object
+                x-kubernetes-validations:
+                - fieldPath: .horizon
+                  message: must be from 10s to 24h
+                  rule: >-
+                    duration(self.horizon) >= duration('10s') && duration(self.horizon) <=
+                    duration('24h')
               mode:
                 default: Audit
                 description: How far Wardkeep goes.
@@ -559,6 +632,94 @@ spec:
                 x-kubernetes-list-map-keys:
                 - type
                 x-kubernetes-list-type: map
+              forecast:
+                default:
+                  alarms: 0
+                  unknown: 0
+                description: What is about to become risky.
+                properties:
+                  alarms:
+                    description: How many namespaces are Risky or AtRisk.
+                    format: int32
+                    type: integer
+                  namespaces:
+                    description: The twenty that are most at risk, the worst first.
+                    items:
+                      description: One namespace's forecast.
+                      properties:
+                        drivers:
+                          description: >-
+                            The signals that are unsafe now or, if none is, that are expected to be. The
+                            weightiest is first.
+                          items:
+                            type: string
+                          type: array
+                        name:
+                          description: The namespace.
+                          type: string
+                        path:
+                          description: "The likeliest way to a risky state: the present, each change on the way, and the risky state."
+                          items:
+                            description: A state on the way to a risky one.
+                            properties:
+                              afterSeconds:
+                                description: How long from now.
+                                format: int32
+                                type: integer
+                              unsafeSignals:
+                                description: The signals that are unsafe in it.
+                                items:
+                                  type: string
+                                type: array
+                            required:
+                            - afterSeconds
+                            - unsafeSignals
+                            type: object
+                          type: array
+                        probability:
+                          description: >-
+                            The probability of a risky state within the horizon, in percent, to the nearest
+                            five.
+                          format: int32
+                          nullable: true
+                          type: integer
+                        state:
+                          description: How it stands.
+                          enum:
+                          - Safe
+                          - Unknown
+                          - AtRisk
+                          - Risky
+                          type: string
+                      required:
+                      - name
+                      - state
+                      type: object
+                    type: array
+                  silentQueries:
+                    description: The queries that give no values. The forecast goes on without them.
+                    items:
+                      description: A query that gives no values.
+                      properties:
+                        message:
+                          description: Why.
+                          type: string
+                        name:
+                          description: The query's name.
+                          type: string
+                      required:
+                      - message
+                      - name
+                      type: object
+                    type: array
+                  unknown:
+                    description: How many have too little history for a forecast.
+                    format: int32
+                    type: integer
+                required:
+                - alarms
+                - unknown
+                type: object
               namespaces:
                 description: How many namespaces the policy governs.
                 format: int32

@@ -34,6 +34,17 @@ nodeLogs:
   # The groups that may read them: adm. Add systemd-journal's id where the journal has no ACL for adm.
   groups: [4]
 
+forecast:
+  # The Prometheus that answers the policies' forecast.queries, such as http://prometheus-operated.monitoring:9090.
+  prometheusUrl: ""
+  # A PrometheusRule, which needs the Prometheus Operator.
+  alert:
+    enabled: false
+    # The probability of a risky state, in percent, from which it fires.
+    probability: 50
+    # For your Prometheus's ruleSelector.
+    labels: {}
+
 operator:
   replicas: 2
   # On a private GKE cluster, the control plane reaches this port only through a firewall rule.

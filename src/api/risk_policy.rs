@@ -6,7 +6,9 @@ use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 
 use super::AccessStatus;
-use crate::domain::{AccessPolicy, Mode, PlacementPolicy, Policy, Selector, TrustPolicy};
+use crate::domain::{
+    AccessPolicy, ForecastPolicy, ForecastStatus, Mode, PlacementPolicy, Policy, Selector, TrustPolicy,
+};
 
 /// Which namespaces are covered, and how far Wardkeep goes in them.
 #[derive(CustomResource, Clone, Debug, Default, PartialEq, Serialize, Deserialize, JsonSchema)]
@@ -21,6 +23,7 @@ use crate::domain::{AccessPolicy, Mode, PlacementPolicy, Policy, Selector, Trust
     type_ = "string",
     json_path = ".status.conditions[?(@.type=='Steering')].reason"
 ))]
+#[kube(printcolumn(name = "At risk", type_ = "integer", json_path = ".status.forecast.alarms"))]
 #[kube(printcolumn(name = "Ready", type_ = "string", json_path = ".status.conditions[?(@.type=='Ready')].status"))]
 #[kube(printcolumn(name = "Age", type_ = "date", json_path = ".metadata.creationTimestamp"))]
 #[serde(rename_all = "camelCase")]
@@ -43,6 +46,9 @@ pub struct RiskPolicySpec {
     /// How tenants are kept off each other's nodes.
     #[serde(default)]
     pub placement: PlacementPolicy,
+    /// How each namespace's risk is forecast.
+    #[serde(default)]
+    pub forecast: ForecastPolicy,
 }
 
 /// What the policy covers, and what it has found.
@@ -58,11 +64,15 @@ pub struct RiskPolicyStatus {
     pub namespaces: i32,
     /// The state of the gate.
     pub access: AccessStatus,
+    /// What is about to become risky.
+    #[serde(default)]
+    pub forecast: ForecastStatus,
 }
 
 impl From<&RiskPolicy> for Policy {
     fn from(resource: &RiskPolicy) -> Self {
-        let RiskPolicySpec { namespace_selector, priority, mode, trust, access, placement } = resource.spec.clone();
+        let RiskPolicySpec { namespace_selector, priority, mode, trust, access, placement, forecast } =
+            resource.spec.clone();
         let since = resource.creation_timestamp().map(|time| time.0).unwrap_or_default();
         Self {
             name: resource.name_any(),
@@ -73,6 +83,7 @@ impl From<&RiskPolicy> for Policy {
             trust,
             access,
             placement,
+            forecast,
         }
     }
 }

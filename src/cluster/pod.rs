@@ -2,7 +2,7 @@
 
 use jiff::{SignedDuration, Timestamp};
 use k8s_openapi::{
-    api::core::v1::{ContainerStatus, Pod, PodSpec},
+    api::core::v1::{ContainerStatus, Pod, PodSpec, PodStatus},
     apimachinery::pkg::apis::meta::v1::{ObjectMeta, OwnerReference},
 };
 use kube::ResourceExt;
@@ -64,6 +64,8 @@ pub struct PodView {
     pub objects: Vec<DataObject>,
     /// Its started containers, sidecars included.
     pub containers: Vec<Container>,
+    /// How often they have restarted, in all.
+    pub restarts: u32,
     /// What it asks of its node.
     pub requests: Resources,
     /// The trust that is written on it.
@@ -102,6 +104,7 @@ impl From<Pod> for PodView {
             service_account: formats::pod::service_account(&namespace, &spec),
             objects: formats::pod::references(&namespace, &spec),
             containers: Container::started(&pod.metadata, &spec, &status),
+            restarts: restarts(&status),
             requests: quantity::requested(&spec),
             annotations: Annotations::on(&pod.metadata),
             ended: status.container_statuses.iter().flatten().filter_map(ended).max(),
@@ -127,6 +130,11 @@ fn waits_for_claims(spec: &PodSpec) -> bool {
 fn stopping(metadata: &ObjectMeta) -> Option<Timestamp> {
     let grace = SignedDuration::from_secs(metadata.deletion_grace_period_seconds.unwrap_or(0));
     metadata.deletion_timestamp.as_ref()?.0.checked_sub(grace).ok()
+}
+
+fn restarts(status: &PodStatus) -> u32 {
+    let containers = status.container_statuses.iter().chain(&status.init_container_statuses).flatten();
+    containers.map(|it| it.restart_count.unsigned_abs()).fold(0, u32::saturating_add)
 }
 
 fn ended(container: &ContainerStatus) -> Option<Timestamp> {

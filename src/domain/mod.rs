@@ -1,6 +1,7 @@
 //! The words that every other module speaks in.
 
 mod access;
+mod forecast;
 mod period;
 mod placement;
 mod policy;
@@ -10,6 +11,7 @@ mod verdict;
 mod workload;
 
 pub use access::{AccessRequest, Agent, Answer, DataKind, DataObject, Verb};
+pub use forecast::{ForecastPolicy, ForecastStatus, NamespaceForecast, Outlook, Query, RiskState, SilentQuery, Stage};
 pub use period::Period;
 pub use placement::{Aiming, Isolation, PlacementPolicy, Rotation};
 pub use policy::{

@@ -9,7 +9,7 @@ use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 use wildmatch::WildMatch;
 
-use super::{Agent, DataKind, DataObject, Labels, Period, PlacementPolicy, Selector};
+use super::{Agent, DataKind, DataObject, ForecastPolicy, Labels, Period, PlacementPolicy, Selector};
 
 /// The namespaces that no policy can cover, since the cluster heals from them.
 pub const SYSTEM_NAMESPACES: [&str; 3] = ["kube-node-lease", "kube-public", "kube-system"];
@@ -219,6 +219,8 @@ pub struct Policy {
     pub access: AccessPolicy,
     /// The placement section.
     pub placement: PlacementPolicy,
+    /// The forecast section.
+    pub forecast: ForecastPolicy,
 }
 
 impl Policy {

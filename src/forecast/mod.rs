@@ -2,7 +2,8 @@
 //! infrastructures through probabilistic modeling*.
 //!
 //! A [`Rule`] bins rows of signals and says which are risky. The visited bins are clustered into abstract states, an
-//! [`Mdp`] over those is solved, and its policy shapes a [`Tree`] of futures whose leaves sum to the forecast.
+//! [`Mdp`] over those is solved, and its policy shapes a [`Tree`] of futures whose leaves sum to the forecast. A
+//! [`Watch`] does all that for one namespace, as its signals come in.
 
 mod abstraction;
 mod chain;
@@ -17,6 +18,7 @@ mod stored;
 #[cfg(test)]
 mod tests;
 mod tree;
+mod watch;
 
 pub use abstraction::{Abstraction, Partition, Points};
 pub use mdp::{Action, Choice, Mdp, Members, accuracy};
@@ -26,6 +28,7 @@ pub use skill::{Band, Skill};
 pub use solver::{Solution, Solver};
 pub use states::State;
 pub use tree::Tree;
+pub use watch::{Reading, Watch};
 
 /// A model could not be fitted or read.
 #[derive(Debug, PartialEq, thiserror::Error)]

@@ -59,7 +59,8 @@ impl Solver {
                 settled
             }
             Self::Policy => {
-                let (policy, greatest) = (work.policy(), work.rewards.iter().flatten().fold(0.0, |a, b| b.abs().max(a)));
+                let (policy, greatest) =
+                    (work.policy(), work.rewards.iter().flatten().fold(0.0, |a, b| b.abs().max(a)));
                 work.evaluate(&policy, usize::MAX, EXACT * greatest / (1.0 - discount));
                 work.improve(tolerance, false);
                 work.policy() == policy

@@ -3,6 +3,7 @@
 mod access_status;
 mod checkpoint;
 
+mod forecast;
 mod habits;
 mod lease;
 mod peers;
@@ -71,6 +72,9 @@ pub struct Options {
     /// Where the API server should call instead of the Service, for an operator outside the cluster.
     #[arg(long, value_name = "URL")]
     webhook_url: Option<http::Uri>,
+    /// The Prometheus that answers the policies' forecast queries, such as `http://prometheus.monitoring:9090`.
+    #[arg(long, value_name = "URL")]
+    prometheus_url: Option<forecast::Endpoint>,
     /// A user whose access is never judged, even while Wardkeep is down. May be repeated.
     #[arg(long, value_name = "NAME")]
     exempt_user: Vec<String>,
@@ -115,6 +119,7 @@ pub async fn run(process: Process, options: Options) -> anyhow::Result<()> {
     let mut checkpoint = Checkpoint::restore(&operator).await.context("cannot restore the access history")?;
     let peers = Peers::new(operator.clone(), &authority, &options)?;
     peers.catch_up().await;
+    let forecasts = forecast::Forecasts::new(options.prometheus_url.clone());
     let habits = habits::keep(&operator);
     let (break_glass, exempt) = (options.exempt_group.clone(), options.exempt_user.clone());
     let rulings = rulings::keep(&operator, Exceptions { break_glass, exempt, ..Exceptions::default() });
@@ -155,7 +160,8 @@ pub async fn run(process: Process, options: Options) -> anyhow::Result<()> {
             advertise(&operator, address, &authority),
             trust.lead(),
             checkpoint.keep(&operator),
-            policy_status::keep(&operator, &mut registration, &scheduler),
+            policy_status::keep(&operator, &mut registration, &scheduler, &forecasts),
+            forecasts.lead(&operator),
         );
     });
     let result = tokio::select! {
@@ -168,6 +174,7 @@ pub async fn run(process: Process, options: Options) -> anyhow::Result<()> {
     server.await?;
     if *leading.borrow() {
         checkpoint.save(&operator).await;
+        forecasts.save(&operator).await;
     }
     // With no receiver left, the election gives up the Lease, and another replica leads at once.
     drop(leading);

@@ -11,17 +11,23 @@ use kube_runtime::events::Recorder;
 
 use super::{
     Operator, PASS, access_status,
+    forecast::Forecasts,
     register::Registration,
     scheduler::{SchedulerWatch, Trouble},
 };
 use crate::{
     api::{Conditions, RiskPolicy, RiskPolicyStatus, TrustOverride, whole_seconds},
     cluster::{every, names},
-    domain::Policy,
+    domain::{ForecastStatus, Policy},
     webhook::access::News,
 };
 
-pub async fn keep(operator: &Operator, registration: &mut Registration, scheduler: &SchedulerWatch) {
+pub async fn keep(
+    operator: &Operator,
+    registration: &mut Registration,
+    scheduler: &SchedulerWatch,
+    forecasts: &Forecasts,
+) {
     let policies = Api::<RiskPolicy>::all(operator.process.client.clone());
     let overrides = Api::<TrustOverride>::all(operator.process.client.clone());
     let recorder = Recorder::new(operator.process.client.clone(), names::WARDKEEP.into());
@@ -38,7 +44,14 @@ pub async fn keep(operator: &Operator, registration: &mut Registration, schedule
             let name = resource.name_any();
             let namespaces = covered.iter().filter(|(_, policy)| policy.name == name).count();
             let paused = operator.context.coverage.is_paused(&name);
-            let facts = Facts { namespaces, unregistered: registration.problem(), paused, trouble, now };
+            let facts = Facts {
+                namespaces,
+                unregistered: registration.problem(),
+                paused,
+                trouble,
+                forecast: forecasts.status(&name),
+                now,
+            };
             let status = facts.status(&resource, &operator.context.desk.news.lock());
             if Some(&status) == resource.status.as_ref() {
                 continue;
@@ -72,6 +85,8 @@ struct Facts<'a> {
     unregistered: Option<&'a str>,
     paused: bool,
     trouble: Option<Trouble>,
+    /// None until a new leader has restored the forecasts.
+    forecast: Option<ForecastStatus>,
     now: Timestamp,
 }
 
@@ -106,6 +121,7 @@ impl Facts<'_> {
             conditions: vec![ready, gating, steering],
             namespaces: self.namespaces as i32,
             access,
+            forecast: self.forecast.as_ref().or(old.map(|it| &it.forecast)).cloned().unwrap_or_default(),
         }
     }
 }

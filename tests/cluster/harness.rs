@@ -167,13 +167,18 @@ impl Cluster {
 
     /// Starts replica `number` at 127.0.0.`number`, and has the API server call that of `called`.
     pub fn operator(&self, number: u8, called: u8) -> Daemon {
+        self.operator_with(number, called, "")
+    }
+
+    /// As [`Cluster::operator`], with `more` arguments.
+    pub fn operator_with(&self, number: u8, called: u8, more: &str) -> Daemon {
         let (name, ip, port) = (format!("operator-{number}"), format!("127.0.0.{number}"), self.port);
         self.node("control");
         self.own_pod("operator", &name, "control", &ip);
         let arguments = format!(
             "--listen {ip}:{port} --pod-name {name} --pod-ip {ip} --webhook-url https://127.0.0.{called}:{port} \
              --node-learn-for 1s --scheduler-version v1.34.3 --exempt-group wardkeep:break-glass \
-             --audit-forwarder logging/forwarder"
+             --audit-forwarder logging/forwarder {more}"
         );
         self.daemon("operator", &name, &arguments)
     }
@@ -265,7 +270,7 @@ impl Drop for Daemon {
     }
 }
 
-fn free_port() -> u16 {
+pub fn free_port() -> u16 {
     TcpListener::bind("127.0.0.1:0").unwrap().local_addr().unwrap().port()
 }
 

@@ -4,6 +4,7 @@
 
 mod api;
 mod doors;
+mod forecast;
 mod gate;
 mod harness;
 mod outage;

@@ -25,6 +25,9 @@ spec:
             {{- if .Values.nodeLogs.enabled }}
             - --node-learn-for={{ .Values.nodeLogs.learnFor }}
             {{- end }}
+            {{- with .Values.forecast.prometheusUrl }}
+            - {{ printf "--prometheus-url=%s" . | quote }}
+            {{- end }}
             {{- range .Values.audit.forwarders }}
             - {{ printf "--audit-forwarder=%s/%s" .namespace .name | quote }}
             {{- end }}

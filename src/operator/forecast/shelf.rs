@@ -1,0 +1,88 @@
+//! Keeps each namespace's history of signals in a ConfigMap of its own, for the next leader.
+
+use std::{
+    collections::HashMap,
+    time::{Duration, Instant},
+};
+
+use k8s_openapi::api::core::v1::ConfigMap;
+use kube::{Api, ResourceExt, api::ListParams};
+
+use super::{Namespaces, SHARE};
+use crate::{
+    cluster::{Process, Store},
+    domain::Labels,
+    forecast::Watch,
+};
+
+/// No ConfigMap is written more often than this.
+const REST: Duration = Duration::from_secs(10);
+const RETRY: Duration = Duration::from_secs(3);
+
+pub struct Shelf {
+    maps: Api<ConfigMap>,
+    store: Store,
+    /// The namespaces that may have a ConfigMap, and when this leader last tried to write or delete it.
+    stored: HashMap<String, Option<Instant>>,
+}
+
+impl Shelf {
+    pub fn new(Process { client, namespace, .. }: &Process) -> Self {
+        let (maps, store) = (Api::namespaced(client.clone(), namespace), Store::new(client, namespace, "forecast"));
+        Self { maps, store, stored: HashMap::new() }
+    }
+
+    /// Waits until it has read everything, since a history that was started anew would overwrite the stored one.
+    pub async fn restore(&mut self) -> HashMap<String, Watch> {
+        loop {
+            match self.read().await {
+                Ok(watches) => return watches,
+                Err(error) => tracing::warn!(%error, "cannot restore the forecast's histories"),
+            }
+            tokio::time::sleep(RETRY).await;
+        }
+    }
+
+    async fn read(&mut self) -> kube::Result<HashMap<String, Watch>> {
+        let (mut watches, prefix) = (HashMap::new(), self.store.name(""));
+        for map in self.maps.list_metadata(&ListParams::default().labels(&self.store.selector())).await? {
+            let Some(namespace) = map.name_any().strip_prefix(&prefix).map(str::to_owned) else { continue };
+            match Watch::load(&self.store.get(&namespace).await?.unwrap_or_default()) {
+                Ok(watch) => _ = watches.insert(namespace.clone(), watch),
+                Err(error) => tracing::error!(namespace, %error, "cannot read a history of signals; starting anew"),
+            }
+            self.stored.insert(namespace, None);
+        }
+        Ok(watches)
+    }
+
+    /// Writes the histories that are worth it, and deletes those of namespaces that are no longer covered.
+    pub async fn tend(&mut self, namespaces: &mut Namespaces) {
+        let started = Instant::now();
+        let may_write =
+            |tried: Option<Instant>| started.elapsed() < SHARE && tried.is_none_or(|it| it.elapsed() > REST);
+        for (name, watched) in namespaces.iter_mut() {
+            if watched.watch.is_worth_storing() && may_write(self.stored.get(name).copied().flatten()) {
+                self.put(name, &mut watched.watch).await;
+            }
+        }
+        let gone: Vec<_> = self.stored.keys().filter(|name| !namespaces.contains_key(*name)).cloned().collect();
+        for namespace in gone {
+            if may_write(self.stored[&namespace]) {
+                self.stored.insert(namespace.clone(), Some(Instant::now()));
+                match self.store.delete(&namespace).await {
+                    Ok(()) => _ = self.stored.remove(&namespace),
+                    Err(error) => tracing::warn!(namespace, %error, "cannot delete a history of signals"),
+                }
+            }
+        }
+    }
+
+    pub async fn put(&mut self, namespace: &str, watch: &mut Watch) {
+        self.stored.insert(namespace.into(), Some(Instant::now()));
+        match self.store.put(namespace, watch.save(), Labels::new()).await {
+            Ok(()) => watch.mark_stored(),
+            Err(error) => tracing::warn!(namespace, %error, "cannot store a history of signals"),
+        }
+    }
+}
