@@ -4,6 +4,7 @@ mod access;
 mod connection;
 mod crds;
 mod doors;
+mod forecast;
 mod output;
 mod placement;
 mod plot;
@@ -37,6 +38,9 @@ enum Command {
     /// Replay a trace under the placement scorer, and train it.
     #[command(subcommand)]
     Placement(placement::Command),
+    /// Forecast the risky rows of a series of metrics.
+    #[command(subcommand)]
+    Forecast(forecast::Command),
     #[command(flatten)]
     Rule(ruling::Command),
     /// Print the files and flags with which an API server has reads judged, and sends its audit events.
@@ -58,6 +62,7 @@ enum Command {
 pub fn main() -> ExitCode {
     let result: anyhow::Result<ExitCode> = match Arguments::parse().command {
         Command::Placement(command) => command.run(),
+        Command::Forecast(command) => command.run(),
         Command::Access(command) => command.run(),
         Command::Trust(command) => command.run(),
         Command::Rule(command) => command.run(),
