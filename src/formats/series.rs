@@ -81,7 +81,8 @@ pub fn read(source: impl Read, wanted: Columns) -> Result<Series, Error> {
     }
     let clock = time::columns(&table, &columns);
     // A column with no name is the row number that pandas and R write.
-    let others = (0..header.len()).filter(|it| !columns.contains(it) && !clock.contains(it) && !header[*it].is_empty());
+    let is_index = |column: usize| header[column].is_empty() || column == 0 && time::starts_with_counter(&table);
+    let others = (0..header.len()).filter(|it| !columns.contains(it) && !clock.contains(it) && !is_index(*it));
     let (numbers, texts): (Vec<_>, Vec<_>) = others.partition(|&column| holds_numbers(&table, column));
     if let Columns::AtLeast(_) = wanted {
         for column in numbers {
@@ -193,6 +194,8 @@ mod tests {
              -,10.0.0.1,2026-03-01T00:05:00Z\n1.125,10.0.0.1,2026-03-01T00:00:00.000Z\n",
             ",Date,Time,load\n0,1 Mar 2026,23:55,1.125 ms\n1,2 Mar 2026,0:00,\n2,2 Mar 2026,0:05,0.5 ms\n\
              3,2 Mar 2026,0:20,3 ms\n",
+            "id,time,load\n1,0,1.125\n2,300,\n3,600,0.5\n4,1500,3\n",
+            "minute,load\n0,1.125\n5,\n10,0.5\n25,3\n",
             "stamp,load\n1772323200,1.125\n1772323500,\n1772323800,.5\n1772324700,3e0\n",
         ] {
             let Series { names, samples } = series(text).expect(text);
@@ -207,6 +210,13 @@ mod tests {
         let series = series("response_time,errors\n5,0\n+Inf,1\n").unwrap();
         assert_eq!(series.names, ["response_time", "errors"]);
         assert_eq!((&series.samples[1].values, &series.samples[1].time), (&vec![f64::INFINITY, 1.0], &None));
+    }
+
+    #[test]
+    fn a_negative_number_is_no_date_and_a_lone_ramp_is_a_signal() {
+        assert_eq!(series("drift,load\n-12.0512,1\n3,2\n").unwrap().names, ["drift", "load"]);
+        assert_eq!(series("load\n1\n2\n3\n4\n").unwrap().names, ["load"]);
+        assert_eq!(series("load,time\n1,1\n2,2\n4,3\n3,4\n").unwrap().names, ["load"]);
     }
 
     #[test]

@@ -25,6 +25,8 @@ const FEWEST_STEPS: usize = 2 * ForecastPolicy::STEPS as usize;
 const GRAIN: f64 = 5.0;
 /// A limit that moves by this factor from the stored one is a new habit.
 const NEW_HABIT: f64 = 1.5;
+/// A new habit waits for this many steps since the last write, as a limit may swing between two values.
+const HABIT_STEPS: usize = 120;
 
 /// A namespace's history and forecast.
 #[derive(Default)]
@@ -40,6 +42,7 @@ pub struct Watch {
     judged: Option<(Rule, Vec<f64>)>,
     stale: bool,
     stored_limits: Vec<f64>,
+    steps_unstored: usize,
     unstored: bool,
 }
 
@@ -65,7 +68,7 @@ impl Watch {
                 column.drain(..column.len().saturating_sub(KEPT_STEPS - 1));
                 column.push(value);
             }
-            self.stale = true;
+            (self.stale, self.steps_unstored) = (true, self.steps_unstored + 1);
         }
         self.stale |= self.is_urgent();
     }
@@ -130,8 +133,9 @@ impl Watch {
         let moved = |(signal, stored): (&super::Signal, &f64)| {
             signal.limit.abs().max(stored.abs()) > NEW_HABIT * signal.limit.abs().min(stored.abs())
         };
-        self.unstored |=
+        let has_new_habit =
             rule.signals.len() != self.stored_limits.len() || rule.signals.iter().zip(&self.stored_limits).any(moved);
+        self.unstored |= has_new_habit && self.steps_unstored >= HABIT_STEPS;
         self.judged = Some((rule, last.into()));
         Ok(())
     }
@@ -180,7 +184,7 @@ impl Watch {
 
     /// Notes that what [`Watch::save`] gives is now stored.
     pub fn mark_stored(&mut self) {
-        (self.stored_limits, self.unstored) = (self.limits(), false);
+        (self.stored_limits, self.steps_unstored, self.unstored) = (self.limits(), 0, false);
     }
 
     fn limits(&self) -> Vec<f64> {

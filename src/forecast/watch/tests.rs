@@ -77,6 +77,17 @@ fn a_quiet_constant_or_steadily_busy_namespace_is_safe_and_writes_once() {
 }
 
 #[test]
+fn a_new_habit_is_stored_and_a_crash_loop_is_not_written_out_each_time() {
+    let mut namespace = Namespace::after(20, &quiet());
+    namespace.steps(130, &Reading { requests: 500, ..quiet() });
+    assert!(Watch::load(&namespace.watch.save()).unwrap().stored_limits[0] > 500.0 && namespace.writes == 2);
+
+    let mut namespace = Namespace::default();
+    (0..300).for_each(|step| _ = namespace.pass(STEP, Reading { restarts: (step % 10 == 0).into(), ..quiet() }));
+    assert!(namespace.writes <= 4, "{}", namespace.writes);
+}
+
+#[test]
 fn a_first_restart_or_rollout_raises_no_alarm() {
     for reading in [
         Reading { restarts: 3, ..quiet() },

@@ -52,24 +52,25 @@ pub fn columns(table: &Table, taken: &[usize]) -> Vec<usize> {
         (Some(column), _) | (_, Some(column)) => vec![column],
         (None, None) => {
             let titled = free().find(|(_, title)| TITLE.is_match(title));
-            let counted = || free().next().filter(|&(column, _)| column == 0 && counts_time(table));
+            let counted = || free().next().filter(|&(column, _)| column == 0 && starts_with_counter(table));
             titled.or_else(counted).map(|(column, _)| column).into_iter().collect()
         }
     }
 }
 
-/// Whether the first column runs on from the start as Unix time does.
-fn counts_time(table: &Table) -> bool {
-    let numbers: Vec<_> = table.rows().take(RECENT).map(|row| row.number(0).unwrap_or_default()).collect();
-    let steps = || numbers.windows(2).map(|pair| pair[1] - pair[0]);
-    let is_even = steps().filter(|&step| Some(step) == steps().next()).count() >= 2;
-    numbers[0] >= 1e9 && is_even && steps().all(|step| step > 0.0)
+/// Whether the first column of several moves on evenly, as a clock or a row number does and no signal would.
+pub fn starts_with_counter(table: &Table) -> bool {
+    let numbers: Vec<_> = table.rows().map_while(|row| row.number(0).ok()).collect();
+    let steps: Vec<_> = numbers.windows(2).map(|pair| pair[1] - pair[0]).collect();
+    let even = steps.iter().filter(|&&step| step == steps[0]).count();
+    let is_counter = even >= 2 && 2 * even > table.rows().len() - 1 && steps.iter().all(|step| step * steps[0] > 0.0);
+    is_counter && table.header().count() > 1
 }
 
 /// Whether `text` is a date, a time of day or both. A bare number is none.
 pub fn is_time(text: &str) -> bool {
-    let is_number =
-        !text.contains([':', '/', '-']) && text.matches('.').count() < 2 && !text.contains(char::is_alphabetic);
+    let is_number = text.trim_start_matches('-').chars().all(|it| it.is_ascii_digit() || ".,".contains(it));
+    let is_number = is_number && text.matches('.').count() < 2;
     !is_number && DATES.iter().any(|format| split(text).and_then(|parts| seconds(&parts, format)).is_some())
 }
 

@@ -22,7 +22,7 @@ const RETRY: Duration = Duration::from_secs(3);
 pub struct Shelf {
     maps: Api<ConfigMap>,
     store: Store,
-    /// The namespaces that may have a ConfigMap, and when this leader last tried to write or delete it.
+    /// The namespaces that may have a ConfigMap, and when this leader last tried to write it.
     stored: HashMap<String, Option<Instant>>,
 }
 
@@ -67,13 +67,11 @@ impl Shelf {
             }
         }
         let gone: Vec<_> = self.stored.keys().filter(|name| !namespaces.contains_key(*name)).cloned().collect();
-        for namespace in gone {
-            if may_write(self.stored[&namespace]) {
-                self.stored.insert(namespace.clone(), Some(Instant::now()));
-                match self.store.delete(&namespace).await {
-                    Ok(()) => _ = self.stored.remove(&namespace),
-                    Err(error) => tracing::warn!(namespace, %error, "cannot delete a history of signals"),
-                }
+        for namespace in gone.into_iter().take_while(|_| started.elapsed() < SHARE) {
+            // One that is left behind is found by the next leader.
+            self.stored.remove(&namespace);
+            if let Err(error) = self.store.delete(&namespace).await {
+                tracing::warn!(namespace, %error, "cannot delete a history of signals");
             }
         }
     }
