@@ -32,6 +32,9 @@ spec:
     - jsonPath: .status.forecast.alarms
       name: At risk
       type: integer
+    - jsonPath: .status.placement.exposure.pairs
+      name: Pairs
+      type: integer
     - jsonPath: .status.conditions[?(@.type=='Ready')].status
       name: Ready
       type: string
@@ -575,7 +578,9 @@ spec:
                 - learningUntil
                 type: object
               conditions:
-                description: "Ready: the webhooks are registered. Gating: unusual access is refused. Steering: pods go to Wardkeep's scheduler."
+                description: |-
+                  Ready: the webhooks are registered. Gating: unusual access is refused. Steering: pods go to Wardkeep's scheduler.
+                  Isolating, under hard isolation: it holds for every pod.
                 items:
                   description: >-
                     Condition contains details for one aspect of the current state of this API
@@ -722,6 +727,224 @@ spec:
                 format: int64
                 nullable: true
                 type: integer
+              placement:
+                description: Who shares nodes with whom.
+                nullable: true
+                properties:
+                  denials:
+                    description: >-
+                      The latest refusal for aiming, or would-be refusal, of each of the last ten
+                      identities that had one this week.
+                    items:
+                      description: A request that the gate objected to.
+                      properties:
+                        door:
+                          default: Admission
+                          description: Where the request was seen.
+                          enum:
+                          - Admission
+                          - Authorizer
+                          - Audit
+                          type: string
+                        identity:
+                          description: Whose history was judged.
+                          type: string
+                        message:
+                          description: "What the caller was told, or would have been: the reasons, and the command that lifts the denial."
+                          type: string
+                        mode:
+                          description: >-
+                            The mode at the time. Only in Enforce, and not at the door Audit, can a request
+                            really be refused.
+                          enum:
+                          - Audit
+                          - Warn
+                          - Enforce
+                          type: string
+                        time:
+                          description: When.
+                          format: date-time
+                          type: string
+                      required:
+                      - identity
+                      - message
+                      - mode
+                      - time
+                      type: object
+                    type: array
+                  evictionsInLastHour:
+                    description: What rotation has spent of its budget, while it is on.
+                    format: int64
+                    nullable: true
+                    type: integer
+                  exposure:
+                    description: >-
+                      The pairs of pods of different tenants on one node, of which the policy governs
+                      at least one.
+                    properties:
+                      construct:
+                        description: Between probeTime and attackTime.
+                        format: int64
+                        type: integer
+                      launch:
+                        description: Past attackTime.
+                        format: int64
+                        type: integer
+                      pairs:
+                        description: All pairs.
+                        format: int64
+                        type: integer
+                      probe:
+                        description: Together for less than probeTime.
+                        format: int64
+                        type: integer
+                      weight:
+                        description: The pairs past probeTime, each weighted by both pods' threats.
+                        format: int64
+                        type: integer
+                    required:
+                    - construct
+                    - launch
+                    - pairs
+                    - probe
+                    - weight
+                    type: object
+                  isolation:
+                    description: How hard isolation holds, while it is enforced.
+                    nullable: true
+                    properties:
+                      exposed:
+                        description: On a node, or beside a pod, that it would not accept now.
+                        format: int64
+                        type: integer
+                      unprotected:
+                        description: Created before it was enforced. A restart of their workload protects them.
+                        format: int64
+                        type: integer
+                      waiting:
+                        description: With no node yet.
+                        format: int64
+                        type: integer
+                    required:
+                    - exposed
+                    - unprotected
+                    - waiting
+                    type: object
+                  nodes:
+                    description: The ten nodes with the most exposure.
+                    items:
+                      description: The exposure of a tenant or a node.
+                      properties:
+                        construct:
+                          description: Between probeTime and attackTime.
+                          format: int64
+                          type: integer
+                        launch:
+                          description: Past attackTime.
+                          format: int64
+                          type: integer
+                        name:
+                          description: Its name.
+                          type: string
+                        pairs:
+                          description: All pairs.
+                          format: int64
+                          type: integer
+                        probe:
+                          description: Together for less than probeTime.
+                          format: int64
+                          type: integer
+                        weight:
+                          description: The pairs past probeTime, each weighted by both pods' threats.
+                          format: int64
+                          type: integer
+                      required:
+                      - construct
+                      - launch
+                      - name
+                      - pairs
+                      - probe
+                      - weight
+                      type: object
+                    type: array
+                  notSteered:
+                    description: The other pods.
+                    properties:
+                      daemonSet:
+                        description: Made by a DaemonSet.
+                        format: int64
+                        type: integer
+                      defaultScheduler:
+                        description: Created while steering was off or suspended, or with a nodeName.
+                        format: int64
+                        type: integer
+                      otherScheduler:
+                        description: They name another scheduler.
+                        format: int64
+                        type: integer
+                      static:
+                        description: Static pods.
+                        format: int64
+                        type: integer
+                    required:
+                    - daemonSet
+                    - defaultScheduler
+                    - otherScheduler
+                    - static
+                    type: object
+                  pairsIfSteered:
+                    description: >-
+                      An estimate of how many pairs there would be, had every covered pod been
+                      steered.
+                    format: int64
+                    nullable: true
+                    type: integer
+                  steered:
+                    description: The pods that were handed to Wardkeep's scheduler.
+                    format: int64
+                    type: integer
+                  tenants:
+                    description: The ten most exposed tenants.
+                    items:
+                      description: The exposure of a tenant or a node.
+                      properties:
+                        construct:
+                          description: Between probeTime and attackTime.
+                          format: int64
+                          type: integer
+                        launch:
+                          description: Past attackTime.
+                          format: int64
+                          type: integer
+                        name:
+                          description: Its name.
+                          type: string
+                        pairs:
+                          description: All pairs.
+                          format: int64
+                          type: integer
+                        probe:
+                          description: Together for less than probeTime.
+                          format: int64
+                          type: integer
+                        weight:
+                          description: The pairs past probeTime, each weighted by both pods' threats.
+                          format: int64
+                          type: integer
+                      required:
+                      - construct
+                      - launch
+                      - name
+                      - pairs
+                      - probe
+                      - weight
+                      type: object
+                    type: array
+                required:
+                - exposure
+                - notSteered
+                - steered
+                type: object
             required:
             - access
             - conditions

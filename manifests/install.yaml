@@ -39,6 +39,9 @@ spec:
     - jsonPath: .status.forecast.alarms
       name: At risk
       type: integer
+    - jsonPath: .status.placement.exposure.pairs
+      name: Pairs
+      type: integer
     - jsonPath: .status.conditions[?(@.type=='Ready')].status
       name: Ready
       type: string
@@ -582,7 +585,9 @@ spec:
                 - learningUntil
                 type: object
               conditions:
-                description: "Ready: the webhooks are registered. Gating: unusual access is refused. Steering: pods go to Wardkeep's scheduler."
+                description: |-
+                  Ready: the webhooks are registered. Gating: unusual access is refused. Steering: pods go to Wardkeep's scheduler.
+                  Isolating, under hard isolation: it holds for every pod.
                 items:
                   description: >-
                     Condition contains details for one aspect of the current state of this API
@@ -729,6 +734,224 @@ spec:
                 format: int64
                 nullable: true
                 type: integer
+              placement:
+                description: Who shares nodes with whom.
+                nullable: true
+                properties:
+                  denials:
+                    description: >-
+                      The latest refusal for aiming, or would-be refusal, of each of the last ten
+                      identities that had one this week.
+                    items:
+                      description: A request that the gate objected to.
+                      properties:
+                        door:
+                          default: Admission
+                          description: Where the request was seen.
+                          enum:
+                          - Admission
+                          - Authorizer
+                          - Audit
+                          type: string
+                        identity:
+                          description: Whose history was judged.
+                          type: string
+                        message:
+                          description: "What the caller was told, or would have been: the reasons, and the command that lifts the denial."
+                          type: string
+                        mode:
+                          description: >-
+                            The mode at the time. Only in Enforce, and not at the door Audit, can a request
+                            really be refused.
+                          enum:
+                          - Audit
+                          - Warn
+                          - Enforce
+                          type: string
+                        time:
+                          description: When.
+                          format: date-time
+                          type: string
+                      required:
+                      - identity
+                      - message
+                      - mode
+                      - time
+                      type: object
+                    type: array
+                  evictionsInLastHour:
+                    description: What rotation has spent of its budget, while it is on.
+                    format: int64
+                    nullable: true
+                    type: integer
+                  exposure:
+                    description: >-
+                      The pairs of pods of different tenants on one node, of which the policy governs
+                      at least one.
+                    properties:
+                      construct:
+                        description: Between probeTime and attackTime.
+                        format: int64
+                        type: integer
+                      launch:
+                        description: Past attackTime.
+                        format: int64
+                        type: integer
+                      pairs:
+                        description: All pairs.
+                        format: int64
+                        type: integer
+                      probe:
+                        description: Together for less than probeTime.
+                        format: int64
+                        type: integer
+                      weight:
+                        description: The pairs past probeTime, each weighted by both pods' threats.
+                        format: int64
+                        type: integer
+                    required:
+                    - construct
+                    - launch
+                    - pairs
+                    - probe
+                    - weight
+                    type: object
+                  isolation:
+                    description: How hard isolation holds, while it is enforced.
+                    nullable: true
+                    properties:
+                      exposed:
+                        description: On a node, or beside a pod, that it would not accept now.
+                        format: int64
+                        type: integer
+                      unprotected:
+                        description: Created before it was enforced. A restart of their workload protects them.
+                        format: int64
+                        type: integer
+                      waiting:
+                        description: With no node yet.
+                        format: int64
+                        type: integer
+                    required:
+                    - exposed
+                    - unprotected
+                    - waiting
+                    type: object
+                  nodes:
+                    description: The ten nodes with the most exposure.
+                    items:
+                      description: The exposure of a tenant or a node.
+                      properties:
+                        construct:
+                          description: Between probeTime and attackTime.
+                          format: int64
+                          type: integer
+                        launch:
+                          description: Past attackTime.
+                          format: int64
+                          type: integer
+                        name:
+                          description: Its name.
+                          type: string
+                        pairs:
+                          description: All pairs.
+                          format: int64
+                          type: integer
+                        probe:
+                          description: Together for less than probeTime.
+                          format: int64
+                          type: integer
+                        weight:
+                          description: The pairs past probeTime, each weighted by both pods' threats.
+                          format: int64
+                          type: integer
+                      required:
+                      - construct
+                      - launch
+                      - name
+                      - pairs
+                      - probe
+                      - weight
+                      type: object
+                    type: array
+                  notSteered:
+                    description: The other pods.
+                    properties:
+                      daemonSet:
+                        description: Made by a DaemonSet.
+                        format: int64
+                        type: integer
+                      defaultScheduler:
+                        description: Created while steering was off or suspended, or with a nodeName.
+                        format: int64
+                        type: integer
+                      otherScheduler:
+                        description: They name another scheduler.
+                        format: int64
+                        type: integer
+                      static:
+                        description: Static pods.
+                        format: int64
+                        type: integer
+                    required:
+                    - daemonSet
+                    - defaultScheduler
+                    - otherScheduler
+                    - static
+                    type: object
+                  pairsIfSteered:
+                    description: >-
+                      An estimate of how many pairs there would be, had every covered pod been
+                      steered.
+                    format: int64
+                    nullable: true
+                    type: integer
+                  steered:
+                    description: The pods that were handed to Wardkeep's scheduler.
+                    format: int64
+                    type: integer
+                  tenants:
+                    description: The ten most exposed tenants.
+                    items:
+                      description: The exposure of a tenant or a node.
+                      properties:
+                        construct:
+                          description: Between probeTime and attackTime.
+                          format: int64
+                          type: integer
+                        launch:
+                          description: Past attackTime.
+                          format: int64
+                          type: integer
+                        name:
+                          description: Its name.
+                          type: string
+                        pairs:
+                          description: All pairs.
+                          format: int64
+                          type: integer
+                        probe:
+                          description: Together for less than probeTime.
+                          format: int64
+                          type: integer
+                        weight:
+                          description: The pairs past probeTime, each weighted by both pods' threats.
+                          format: int64
+                          type: integer
+                      required:
+                      - construct
+                      - launch
+                      - name
+                      - pairs
+                      - probe
+                      - weight
+                      type: object
+                    type: array
+                required:
+                - exposure
+                - notSteered
+                - steered
+                type: object
             required:
             - access
             - conditions
@@ -1340,7 +1563,7 @@ metadata:
     app.kubernetes.io/version: "0.1.0"
 rules:
   - {apiGroups: [""], resources: [namespaces, nodes], verbs: [list, watch]}
-  # The admission policy below confines these patches to Wardkeep's two annotations.
+  # The admission policy below confines these patches to Wardkeep's annotations, and its one label on pods.
   - {apiGroups: [""], resources: [pods], verbs: [list, watch, patch]}
   - {apiGroups: [apps], resources: [deployments, statefulsets, daemonsets], verbs: [list, watch, patch]}
   - {apiGroups: [batch], resources: [cronjobs, jobs], verbs: [list, watch, patch]}
@@ -1356,6 +1579,23 @@ rules:
     resources: [validatingwebhookconfigurations, mutatingwebhookconfigurations]
     resourceNames: [wardkeep]
     verbs: [get, patch]
+---
+# Source: wardkeep/templates/placement-rbac.yaml
+apiVersion: rbac.authorization.k8s.io/v1
+kind: ClusterRole
+metadata:
+  name: wardkeep-placement
+  labels:
+    app.kubernetes.io/name: wardkeep
+    app.kubernetes.io/instance: "wardkeep"
+    app.kubernetes.io/version: "0.1.0"
+rules:
+  # Rotation, and the repair of hard isolation.
+  - {apiGroups: [""], resources: [pods/eviction], verbs: [create]}
+  # For an intruder that hides behind a disruption budget.
+  - {apiGroups: [""], resources: [pods], verbs: [delete]}
+  # The admission policy below confines this to Wardkeep's labels.
+  - {apiGroups: [""], resources: [nodes], verbs: [patch]}
 ---
 # Source: wardkeep/templates/scheduler-rbac.yaml
 apiVersion: rbac.authorization.k8s.io/v1
@@ -1394,6 +1634,19 @@ metadata:
     app.kubernetes.io/instance: "wardkeep"
     app.kubernetes.io/version: "0.1.0"
 roleRef: {apiGroup: rbac.authorization.k8s.io, kind: ClusterRole, name: "wardkeep-operator"}
+subjects:
+  - {kind: ServiceAccount, name: wardkeep-operator, namespace: "wardkeep-system"}
+---
+# Source: wardkeep/templates/placement-rbac.yaml
+apiVersion: rbac.authorization.k8s.io/v1
+kind: ClusterRoleBinding
+metadata:
+  name: wardkeep-placement
+  labels:
+    app.kubernetes.io/name: wardkeep
+    app.kubernetes.io/instance: "wardkeep"
+    app.kubernetes.io/version: "0.1.0"
+roleRef: {apiGroup: rbac.authorization.k8s.io, kind: ClusterRole, name: "wardkeep-placement"}
 subjects:
   - {kind: ServiceAccount, name: wardkeep-operator, namespace: "wardkeep-system"}
 ---
@@ -1878,16 +2131,73 @@ spec:
   variables:
     - {name: new, expression: "object.metadata.?annotations.orValue({})"}
     - {name: old, expression: "oldObject.metadata.?annotations.orValue({})"}
+    - {name: newLabels, expression: "object.metadata.?labels.orValue({})"}
+    - {name: oldLabels, expression: "oldObject.metadata.?labels.orValue({})"}
   validations:
-    - message: Wardkeep may change only its own annotations
+    - message: Wardkeep may change only its own annotations and labels
       reason: Forbidden
       expression: >-
         object.spec == oldObject.spec &&
-        object.metadata.?labels == oldObject.metadata.?labels &&
+        [variables.newLabels, variables.oldLabels].all(labels, labels.all(key,
+          key == 'wardkeep.dev/untrusted-since' || variables.newLabels[?key] == variables.oldLabels[?key])) &&
         object.metadata.?finalizers == oldObject.metadata.?finalizers &&
         object.metadata.?ownerReferences == oldObject.metadata.?ownerReferences &&
         [variables.new, variables.old].all(annotations, annotations.all(key,
           key.startsWith('wardkeep.dev/') || variables.new[?key] == variables.old[?key]))
+---
+# Source: wardkeep/templates/placement-rbac.yaml
+apiVersion: admissionregistration.k8s.io/v1
+kind: ValidatingAdmissionPolicy
+metadata:
+  name: wardkeep-node-labels
+  labels:
+    app.kubernetes.io/name: wardkeep
+    app.kubernetes.io/instance: "wardkeep"
+    app.kubernetes.io/version: "0.1.0"
+spec:
+  matchConstraints:
+    resourceRules:
+      - {apiGroups: [""], apiVersions: ["*"], operations: [UPDATE], resources: [nodes]}
+  matchConditions:
+    - name: by-the-operator
+      expression: request.userInfo.username == 'system:serviceaccount:wardkeep-system:wardkeep-operator'
+  variables:
+    - {name: new, expression: "object.metadata.?labels.orValue({})"}
+    - {name: old, expression: "oldObject.metadata.?labels.orValue({})"}
+  validations:
+    - message: Wardkeep may change only its own labels
+      reason: Forbidden
+      expression: >-
+        object.?spec == oldObject.?spec &&
+        object.metadata.?annotations == oldObject.metadata.?annotations &&
+        object.metadata.?finalizers == oldObject.metadata.?finalizers &&
+        object.metadata.?ownerReferences == oldObject.metadata.?ownerReferences &&
+        [variables.new, variables.old].all(labels, labels.all(key,
+          key.startsWith('wardkeep.node-restriction.kubernetes.io/') || variables.new[?key] == variables.old[?key]))
+---
+# Source: wardkeep/templates/placement-rbac.yaml
+# Other tenants keep away by this label, so its bearer may not shed it, even while Wardkeep is down.
+apiVersion: admissionregistration.k8s.io/v1
+kind: ValidatingAdmissionPolicy
+metadata:
+  name: wardkeep-untrusted-label
+  labels:
+    app.kubernetes.io/name: wardkeep
+    app.kubernetes.io/instance: "wardkeep"
+    app.kubernetes.io/version: "0.1.0"
+spec:
+  matchConstraints:
+    resourceRules:
+      - {apiGroups: [""], apiVersions: ["*"], operations: [UPDATE], resources: [pods]}
+  matchConditions:
+    - name: not-by-the-operator
+      expression: request.userInfo.username != 'system:serviceaccount:wardkeep-system:wardkeep-operator'
+  validations:
+    - message: only Wardkeep may change the label wardkeep.dev/untrusted-since; `wardkeep accept` lifts a finding
+      reason: Forbidden
+      expression: >-
+        object.metadata.?labels[?'wardkeep.dev/untrusted-since'] ==
+        oldObject.metadata.?labels[?'wardkeep.dev/untrusted-since']
 ---
 # Source: wardkeep/templates/operator-rbac.yaml
 apiVersion: admissionregistration.k8s.io/v1
@@ -1900,4 +2210,31 @@ metadata:
     app.kubernetes.io/version: "0.1.0"
 spec:
   policyName: wardkeep-operator
+  validationActions: [Deny]
+
+---
+# Source: wardkeep/templates/placement-rbac.yaml
+apiVersion: admissionregistration.k8s.io/v1
+kind: ValidatingAdmissionPolicyBinding
+metadata:
+  name: wardkeep-node-labels
+  labels:
+    app.kubernetes.io/name: wardkeep
+    app.kubernetes.io/instance: "wardkeep"
+    app.kubernetes.io/version: "0.1.0"
+spec:
+  policyName: wardkeep-node-labels
+  validationActions: [Deny]
+---
+# Source: wardkeep/templates/placement-rbac.yaml
+apiVersion: admissionregistration.k8s.io/v1
+kind: ValidatingAdmissionPolicyBinding
+metadata:
+  name: wardkeep-untrusted-label
+  labels:
+    app.kubernetes.io/name: wardkeep
+    app.kubernetes.io/instance: "wardkeep"
+    app.kubernetes.io/version: "0.1.0"
+spec:
+  policyName: wardkeep-untrusted-label
   validationActions: [Deny]

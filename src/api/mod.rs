@@ -4,6 +4,7 @@
 
 mod access;
 mod condition;
+mod placement;
 mod risk_policy;
 mod trust_override;
 mod trust_profile;
@@ -12,6 +13,7 @@ pub use access::{AccessStatus, Denial, Door};
 pub use condition::{Conditions, whole_seconds};
 use k8s_openapi::apiextensions_apiserver::pkg::apis::apiextensions::v1::CustomResourceDefinition;
 use kube::CustomResourceExt;
+pub use placement::{Exposed, ExposureStatus, IsolationStatus, NotSteered, PlacementStatus};
 pub use risk_policy::{RiskPolicy, RiskPolicySpec, RiskPolicyStatus};
 pub use trust_override::{Action, ObjectName, TrustOverride, TrustOverrideSpec};
 pub use trust_profile::{

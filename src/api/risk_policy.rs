@@ -6,6 +6,7 @@ use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 
 use super::AccessStatus;
+use super::PlacementStatus;
 use crate::domain::{
     AccessPolicy, ForecastPolicy, ForecastStatus, Mode, PlacementPolicy, Policy, Selector, TrustPolicy,
 };
@@ -24,6 +25,7 @@ use crate::domain::{
     json_path = ".status.conditions[?(@.type=='Steering')].reason"
 ))]
 #[kube(printcolumn(name = "At risk", type_ = "integer", json_path = ".status.forecast.alarms"))]
+#[kube(printcolumn(name = "Pairs", type_ = "integer", json_path = ".status.placement.exposure.pairs"))]
 #[kube(printcolumn(name = "Ready", type_ = "string", json_path = ".status.conditions[?(@.type=='Ready')].status"))]
 #[kube(printcolumn(name = "Age", type_ = "date", json_path = ".metadata.creationTimestamp"))]
 #[serde(rename_all = "camelCase")]
@@ -58,12 +60,16 @@ pub struct RiskPolicyStatus {
     /// The generation that this status describes.
     pub observed_generation: Option<i64>,
     /// Ready: the webhooks are registered. Gating: unusual access is refused. Steering: pods go to Wardkeep's scheduler.
+    /// Isolating, under hard isolation: it holds for every pod.
     #[schemars(extend("x-kubernetes-list-type" = "map", "x-kubernetes-list-map-keys" = ["type"]))]
     pub conditions: Vec<Condition>,
     /// How many namespaces the policy governs.
     pub namespaces: i32,
     /// The state of the gate.
     pub access: AccessStatus,
+    /// Who shares nodes with whom.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub placement: Option<PlacementStatus>,
     /// What is about to become risky.
     #[serde(default)]
     pub forecast: ForecastStatus,

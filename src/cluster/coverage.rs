@@ -11,6 +11,7 @@ use super::Cache;
 use crate::{
     api::RiskPolicy,
     domain::{Labels, PlacementPolicy, Policies, Policy, SYSTEM_NAMESPACES, Tenant},
+    placement::live::Home,
 };
 
 /// Namespaces and policies, joined.
@@ -82,6 +83,17 @@ impl Coverage {
             Some(policy) => policy.placement.tenant(namespace, labels),
             None => PlacementPolicy::default().tenant(namespace, labels),
         })
+    }
+
+    /// A namespace with its tenant and policy, unless it is a system namespace.
+    pub fn home(&self, namespace: &str) -> Option<Home> {
+        let (name, labels) = (*self.coverable(namespace)?).clone();
+        Some(Home { name, labels, tenant: self.tenant(namespace)?, policy: self.policy(namespace) })
+    }
+
+    /// Every namespace that has a tenant, by name.
+    pub fn homes(&self) -> Vec<Home> {
+        self.namespaces.all().iter().filter_map(|it| self.home(&it.0)).collect()
     }
 
     /// Every covered namespace with its policy, by name.

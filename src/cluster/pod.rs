@@ -1,5 +1,7 @@
 //! What Wardkeep reads from a pod.
 
+use std::sync::Arc;
+
 use jiff::{SignedDuration, Timestamp};
 use k8s_openapi::{
     api::core::v1::{ContainerStatus, Pod, PodSpec, PodStatus},
@@ -7,11 +9,17 @@ use k8s_openapi::{
 };
 use kube::ResourceExt;
 
-use super::{Annotations, Container, quantity};
+use super::{Annotations, Container, constraints, quantity};
 use crate::{
     domain::{DataObject, Workload},
     formats,
-    placement::Resources,
+    placement::{
+        Resources,
+        live::{
+            Demands, PlacedBy,
+            marks::{self, PodMarks},
+        },
+    },
 };
 
 /// The longest object name. Owner references are not validated, so theirs are cut to it.
@@ -44,6 +52,8 @@ pub struct PodView {
     pub is_mirror: bool,
     /// When it was created.
     pub created: Timestamp,
+    /// When it was given its node.
+    pub bound: Option<Timestamp>,
     /// When its node took it up.
     pub started: Option<Timestamp>,
     /// When it was told to stop.
@@ -52,6 +62,10 @@ pub struct PodView {
     pub ended: Option<Timestamp>,
     /// Where it is in its life.
     pub phase: Phase,
+    /// Whether its Ready condition holds.
+    pub is_ready: bool,
+    /// The seconds that it asks for in which to stop.
+    pub grace: i64,
     /// The scheduler that it names.
     pub scheduler: String,
     /// The node that it is bound to.
@@ -68,6 +82,10 @@ pub struct PodView {
     pub restarts: u32,
     /// What it asks of its node.
     pub requests: Resources,
+    /// Which nodes and neighbours it accepts.
+    pub demands: Arc<Demands>,
+    /// The labels that hard isolation selects by.
+    pub marks: PodMarks,
     /// The trust that is written on it.
     pub annotations: Annotations,
 }
@@ -80,7 +98,19 @@ impl PodView {
 
     /// Whether it belongs to its node, so that no scheduler chooses where it runs.
     pub fn is_per_node(&self) -> bool {
-        self.is_mirror || self.workload.kind == "DaemonSet"
+        matches!(self.placed_by(), PlacedBy::Static | PlacedBy::DaemonSet)
+    }
+
+    /// Who chooses its node. Anyone can name a DaemonSet as an owner, so a pod must also have that controller's label
+    /// and be pinned to its node, which admission can refuse and which cannot be added later.
+    pub fn placed_by(&self) -> PlacedBy {
+        if self.is_mirror {
+            PlacedBy::Static
+        } else if self.workload.kind == "DaemonSet" && self.marks.is_of_daemon_set && self.demands.is_pinned_by_name {
+            PlacedBy::DaemonSet
+        } else {
+            constraints::scheduler(&self.scheduler)
+        }
     }
 }
 
@@ -91,6 +121,7 @@ impl From<Pod> for PodView {
         let (spec, status) = (pod.spec.unwrap_or_default(), pod.status.unwrap_or_default());
         let created = pod.metadata.creation_timestamp.as_ref().map(|time| time.0).unwrap_or_default();
         let considered = spec.node_name.is_some() || status.conditions.iter().flatten().next().is_some();
+        let condition = |kind| status.conditions.iter().flatten().find(|it| it.type_ == kind && it.status == "True");
         Self {
             workload: workload(&namespace, &name, &pod.metadata, created),
             phase: match status.phase.as_deref() {
@@ -106,6 +137,11 @@ impl From<Pod> for PodView {
             containers: Container::started(&pod.metadata, &spec, &status),
             restarts: restarts(&status),
             requests: quantity::requested(&spec),
+            demands: constraints::demands(&spec).into(),
+            marks: marks_on(&pod.metadata),
+            bound: condition("PodScheduled").and_then(|it| Some(it.last_transition_time.as_ref()?.0)),
+            is_ready: condition("Ready").is_some(),
+            grace: spec.termination_grace_period_seconds.unwrap_or_default(),
             annotations: Annotations::on(&pod.metadata),
             ended: status.container_statuses.iter().flatten().filter_map(ended).max(),
             stopping: stopping(&pod.metadata),
@@ -125,6 +161,15 @@ impl From<Pod> for PodView {
 fn waits_for_claims(spec: &PodSpec) -> bool {
     let mut volumes = spec.volumes.iter().flatten();
     spec.resource_claims.is_some() || volumes.any(|it| it.persistent_volume_claim.is_some() || it.ephemeral.is_some())
+}
+
+fn marks_on(metadata: &ObjectMeta) -> PodMarks {
+    let label = |key| metadata.labels.as_ref()?.get(key);
+    let time = |text: &String| text.parse().ok().and_then(|it| Timestamp::from_second(it).ok()).unwrap_or_default();
+    PodMarks {
+        untrusted_since: label(marks::UNTRUSTED_POD).map(time),
+        is_of_daemon_set: label(marks::DAEMON_SET_POD).is_some(),
+    }
 }
 
 fn stopping(metadata: &ObjectMeta) -> Option<Timestamp> {

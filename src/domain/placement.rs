@@ -129,6 +129,11 @@ impl Policy {
         self.isolation() != Isolation::None
     }
 
+    /// Whether pods are evicted to break up pairs.
+    pub fn rotates(&self) -> bool {
+        self.steers() && self.placement.rotation.max_evictions_per_hour > 0
+    }
+
     /// Whether pods wait rather than run unprotected.
     pub fn isolates(&self) -> bool {
         matches!(self.isolation(), Isolation::AvoidUntrusted | Isolation::Dedicated)

@@ -2,6 +2,7 @@
 
 mod access_status;
 mod checkpoint;
+mod placement;
 
 mod forecast;
 mod habits;
@@ -35,7 +36,7 @@ use warp::Filter;
 use crate::{
     api::TrustOverride,
     cluster::{
-        Authority, Cache, Coverage, PodView, Process, Profiles, Tolerant, applying, every, metric, names,
+        Authority, Cache, Coverage, PodView, Process, Profiles, Tolerant, applying, constraints, every, metric, names,
         protocol::Leader, serve,
     },
     domain::{Agent, Period},
@@ -99,6 +100,7 @@ struct Operator {
 
     name: String,
     lease: LeaseWatch,
+    placement: placement::Placement,
 }
 
 /// Runs the operator until it is told to stop.
@@ -159,6 +161,7 @@ pub async fn run(process: Process, options: Options) -> anyhow::Result<()> {
         tokio::join!(
             advertise(&operator, address, &authority),
             trust.lead(),
+            placement::lead(&operator),
             checkpoint.keep(&operator),
             policy_status::keep(&operator, &mut registration, &scheduler, &forecasts),
             forecasts.lead(&operator),
@@ -186,6 +189,8 @@ impl Operator {
     async fn watch(process: Process, name: String, notes: mpsc::Sender<Note>) -> anyhow::Result<Self> {
         let client = &process.client;
         let pods = Cache::watch(Api::<Tolerant<Pod>>::all(client.clone()), Config::default(), PodView::from);
+        let hosts = Cache::watch(Api::all(client.clone()), Config::default(), constraints::host);
+        hosts.synced().await;
         let overrides = Cache::watch(Api::all(client.clone()), Config::default(), |it: TrustOverride| it);
         let (coverage, profiles, (), ()) = tokio::join!(
             Coverage::watch(client, &process.namespace),
@@ -194,9 +199,16 @@ impl Operator {
             overrides.synced()
         );
         let desk = Desk::new(Gate::shipped()?, notes);
-        let context = Context { coverage, pods, profiles, desk, scheduler_works: false.into() };
+        let context = Context { coverage, pods, hosts, profiles, desk, scheduler_works: false.into() };
         let lease = LeaseWatch::start(&process, names::OPERATOR).await;
-        Ok(Self { process, context: Arc::new(context), overrides, name, lease })
+        Ok(Self {
+            process,
+            context: Arc::new(context),
+            overrides,
+            name,
+            lease,
+            placement: placement::Placement::new().await?,
+        })
     }
 
     /// The election does not tell a leader that is cut off from the API server that its Lease has run out.

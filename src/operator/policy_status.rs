@@ -12,6 +12,7 @@ use kube_runtime::events::Recorder;
 use super::{
     Operator, PASS, access_status,
     forecast::Forecasts,
+    placement::{self, Placement},
     register::Registration,
     scheduler::{SchedulerWatch, Trouble},
 };
@@ -52,7 +53,7 @@ pub async fn keep(
                 forecast: forecasts.status(&name),
                 now,
             };
-            let status = facts.status(&resource, &operator.context.desk.news.lock());
+            let status = facts.status(&resource, &operator.context.desk.news.lock(), &operator.placement);
             if Some(&status) == resource.status.as_ref() {
                 continue;
             }
@@ -91,7 +92,7 @@ struct Facts<'a> {
 }
 
 impl Facts<'_> {
-    fn status(&self, resource: &RiskPolicy, news: &News) -> RiskPolicyStatus {
+    fn status(&self, resource: &RiskPolicy, news: &News, placement: &Placement) -> RiskPolicyStatus {
         let (policy, old) = (Policy::from(resource), resource.status.as_ref());
         let generation = resource.metadata.generation;
         let conditions = Conditions { previous: old.map_or(&[], |it| &it.conditions), generation, now: self.now };
@@ -116,11 +117,19 @@ impl Facts<'_> {
             (_, Some(trouble)) => off("Steering", &format!("{trouble:?}"), &trouble.to_string()),
             (None, None) => on("Steering", "Steering", "new pods are handed to Wardkeep's scheduler"),
         };
+        let placement =
+            placement::status::status(placement, news, &policy, old.and_then(|it| it.placement.as_ref()), self.now);
+        let isolating = policy.isolates().then(|| match self.unregistered {
+            _ if self.paused => off("Isolating", "Paused", pause),
+            Some(why) => off("Isolating", "Unregistered", why),
+            None => placement::status::isolating(placement.as_ref(), &conditions),
+        });
         RiskPolicyStatus {
             observed_generation: generation,
-            conditions: vec![ready, gating, steering],
+            conditions: [ready, gating, steering].into_iter().chain(isolating).collect(),
             namespaces: self.namespaces as i32,
             access,
+            placement,
             forecast: self.forecast.as_ref().or(old.map(|it| &it.forecast)).cloned().unwrap_or_default(),
         }
     }

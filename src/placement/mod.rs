@@ -9,6 +9,7 @@ mod exposure;
 mod features;
 mod generator;
 mod index;
+pub mod live;
 mod network;
 pub mod paper;
 mod replay;

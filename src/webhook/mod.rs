@@ -1,9 +1,9 @@
 //! The admission webhooks. Every replica answers them from memory, with no call to the API server.
 
 pub mod access;
+mod placement;
 pub mod registration;
 mod review;
-mod steer;
 
 use std::sync::{Arc, LazyLock, atomic::AtomicBool};
 
@@ -11,6 +11,7 @@ use access::Desk;
 use bytes::Bytes;
 use http::StatusCode;
 use jiff::Timestamp;
+use placement::{aim, steer};
 use prometheus::{HistogramOpts, HistogramVec};
 use review::Review;
 use serde_json::json;
@@ -20,6 +21,7 @@ use warp::{Filter, Reply, reply::Response};
 use crate::{
     cluster::{Authority, Cache, Coverage, PodView, Profiles, metric, serve},
     domain::{AccessRequest, Agent, Policy, TrustState},
+    placement::live::Host,
 };
 
 static DURATION: LazyLock<HistogramVec> = LazyLock::new(|| {
@@ -33,6 +35,8 @@ pub struct Context {
     pub coverage: Coverage,
     /// Every pod.
     pub pods: Cache<PodView>,
+    /// Every node.
+    pub hosts: Cache<Host>,
     /// Every TrustProfile.
     pub profiles: Profiles,
     /// The gate, and what it remembers.
@@ -68,20 +72,30 @@ enum Hook {
     /// A managed API server cannot authenticate to a webhook, so a secret path is all that keeps a pod from feeding
     /// history. The API server shows a failed webhook's URL to the caller, unless that webhook fails open.
     Backstop,
-    /// Hands pods to the second scheduler.
+    /// Gives new pods their hard isolation, and hands them to the second scheduler. It fails open.
     Steer,
+    /// Does so again under hard isolation, and fails closed.
+    Isolate,
+    /// Refuses pods that pose as a DaemonSet's, while hard isolation is enforced anywhere. It fails closed.
+    Poser,
+    /// Refuses in Enforce the workloads that choose their neighbours. It fails open.
+    Aim,
     /// Writes the author into a TrustOverride.
     Stamp,
 }
 
 impl Hook {
-    const ALL: [Self; 4] = [Self::Gate, Self::Backstop, Self::Steer, Self::Stamp];
+    const ALL: [Self; 7] =
+        [Self::Gate, Self::Backstop, Self::Steer, Self::Isolate, Self::Poser, Self::Aim, Self::Stamp];
 
     fn name(self) -> &'static str {
         match self {
             Self::Gate => "gate",
             Self::Backstop => "backstop",
             Self::Steer => "steer",
+            Self::Isolate => "isolate",
+            Self::Poser => "poser",
+            Self::Aim => "aim",
             Self::Stamp => "stamp",
         }
     }
@@ -98,7 +112,9 @@ impl Hook {
         };
         let response = match self {
             Self::Gate | Self::Backstop => access::admission::admit(context, &review, self),
-            Self::Steer => steer::admit(context, &review),
+            Self::Steer | Self::Isolate => steer::admit(context, &review, self == Self::Isolate),
+            Self::Poser => steer::refuse_poser(&review),
+            Self::Aim => aim::admit(context, &review),
             Self::Stamp => stamp(&review),
         };
         warp::reply::json(&response.into_review()).into_response()

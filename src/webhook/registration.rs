@@ -8,10 +8,10 @@ use std::sync::Arc;
 use base64::{Engine, prelude::BASE64_STANDARD};
 use serde_json::{Value, json};
 
-use super::{Hook, access::rules};
+use super::{Hook, access::rules, placement};
 use crate::{
     cluster::{Authority, names},
-    domain::{Mode, Policy},
+    domain::{Isolation, Mode, Policy},
     engine::NAME_LABEL,
 };
 
@@ -58,14 +58,22 @@ impl Registrar {
 
         let overrides = vec![rule("wardkeep.dev", &["trustoverrides"], &["CREATE"])];
         let mut mutating = vec![self.webhook(Hook::Stamp, "Fail", overrides, &json!({}), &[])];
+        let placing = |hook, on_failure, (rules, conditions): (_, Vec<_>), namespaces: &Value| {
+            self.webhook(hook, on_failure, rules, namespaces, &conditions)
+        };
+        if covered.iter().any(|(_, policy)| policy.placement.isolation != Isolation::None) {
+            validating.push(placing(Hook::Aim, "Ignore", placement::rules::aim(self), &everywhere));
+        }
         if covered.iter().any(|(_, policy)| policy.steers()) {
-            mutating.push(self.webhook(
-                Hook::Steer,
-                "Ignore",
-                vec![rule("", &["pods"], &["CREATE"])],
-                &everywhere,
-                &[],
-            ));
+            mutating.push(placing(Hook::Steer, "Ignore", placement::rules::steer(self), &everywhere));
+        }
+        let isolated: Vec<_> = covered.iter().filter(|(_, it)| it.isolates()).map(|(name, _)| name.clone()).collect();
+        if !isolated.is_empty() {
+            let mut isolate = placing(Hook::Isolate, "Fail", placement::rules::steer(self), &selector("In", &isolated));
+            // A later webhook may replace the pod's affinity.
+            isolate["reinvocationPolicy"] = json!("IfNeeded");
+            mutating.push(isolate);
+            validating.push(placing(Hook::Poser, "Fail", placement::rules::poser(self), &everywhere));
         }
         Webhooks { validating, mutating }
     }

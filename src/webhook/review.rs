@@ -3,12 +3,13 @@
 use std::collections::BTreeMap;
 
 use base64::{Engine, prelude::BASE64_STANDARD};
+use jiff::Timestamp;
 use k8s_openapi::{
     api::{
         authentication::v1::UserInfo,
         core::v1::{Pod, PodSpec},
     },
-    apimachinery::pkg::apis::meta::v1::OwnerReference,
+    apimachinery::pkg::apis::meta::v1::{OwnerReference, Time},
 };
 use kube::core::admission::Operation;
 use serde::{Deserialize, Serialize};
@@ -71,10 +72,15 @@ pub struct Metadata<'a> {
     pub uid: String,
     pub owner_references: Vec<OwnerReference>,
     annotations: Option<&'a RawValue>,
+    labels: Option<&'a RawValue>,
     pub managed_fields: Option<&'a RawValue>,
 }
 
 impl Metadata<'_> {
+    pub fn labels(&self) -> BTreeMap<String, String> {
+        self.labels.and_then(|labels| serde_json::from_str(labels.get()).ok()).unwrap_or_default()
+    }
+
     pub fn annotation(&self, key: &str) -> Option<String> {
         serde_json::from_str::<BTreeMap<String, String>>(self.annotations?.get()).ok()?.remove(key)
     }
@@ -120,6 +126,7 @@ impl<'a> Review<'a> {
         }
         let mut pod = serde_json::from_slice::<Envelope<Request>>(self.body).ok()?.request.object.0;
         pod.metadata.namespace = Some(self.namespace.clone());
+        pod.metadata.creation_timestamp.get_or_insert_with(|| Time(Timestamp::now()));
         Some(pod.into())
     }
 

@@ -2,12 +2,15 @@
 //!
 //! Each test starts its own control plane, with the tools that `make test` puts on the path.
 
+mod aiming;
 mod api;
 mod doors;
 mod forecast;
 mod gate;
 mod harness;
+mod isolation;
 mod outage;
 mod paths;
+mod placing;
 mod rulings;
 mod trust;

@@ -76,7 +76,8 @@ fn pods_are_handed_over_only_while_the_scheduler_lives() {
     let cluster = Cluster::start();
     let _operator = cluster.operator(1, 1);
     cluster.namespace("shop");
-    cluster.govern("shop", json!({"mode": "Enforce"}));
+    let placement = json!({"allowAiming": ["NodeName"], "allowSchedulers": ["batch"]});
+    cluster.govern("shop", json!({"mode": "Enforce", "placement": placement}));
     let reason = ".status.conditions[?(@.type=='Steering')].reason";
     let scheduler_of = |namespace: &str, extra| {
         cluster

@@ -7,7 +7,7 @@ kind: ClusterRole
 {{ include "wardkeep.clusterMetadata" (list . "wardkeep-operator") }}
 rules:
   - {apiGroups: [""], resources: [namespaces, nodes], verbs: [list, watch]}
-  # The admission policy below confines these patches to Wardkeep's two annotations.
+  # The admission policy below confines these patches to Wardkeep's annotations, and its one label on pods.
   - {apiGroups: [""], resources: [pods], verbs: [list, watch, patch]}
   - {apiGroups: [apps], resources: [deployments, statefulsets, daemonsets], verbs: [list, watch, patch]}
   - {apiGroups: [batch], resources: [cronjobs, jobs], verbs: [list, watch, patch]}
@@ -56,12 +56,15 @@ spec:
   variables:
     - {name: new, expression: "object.metadata.?annotations.orValue({})"}
     - {name: old, expression: "oldObject.metadata.?annotations.orValue({})"}
+    - {name: newLabels, expression: "object.metadata.?labels.orValue({})"}
+    - {name: oldLabels, expression: "oldObject.metadata.?labels.orValue({})"}
   validations:
-    - message: Wardkeep may change only its own annotations
+    - message: Wardkeep may change only its own annotations and labels
       reason: Forbidden
       expression: >-
         object.spec == oldObject.spec &&
-        object.metadata.?labels == oldObject.metadata.?labels &&
+        [variables.newLabels, variables.oldLabels].all(labels, labels.all(key,
+          key == 'wardkeep.dev/untrusted-since' || variables.newLabels[?key] == variables.oldLabels[?key])) &&
         object.metadata.?finalizers == oldObject.metadata.?finalizers &&
         object.metadata.?ownerReferences == oldObject.metadata.?ownerReferences &&
         [variables.new, variables.old].all(annotations, annotations.all(key,

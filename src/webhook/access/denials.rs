@@ -20,6 +20,8 @@ pub enum List {
     Denials,
     /// What was let through by a break-glass group.
     BreakGlass,
+    /// What was refused for choosing its neighbours, or would have been.
+    Aims,
 }
 
 #[derive(Default)]

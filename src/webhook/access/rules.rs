@@ -90,7 +90,7 @@ fn conditions(users: &[String], groups: &[String]) -> Vec<Value> {
 }
 
 /// CEL for the pod spec in `object`.
-fn spec(object: &str) -> String {
+pub fn spec(object: &str) -> String {
     let candidates = SPEC_PATHS.map(|path| format!("{object}{}", path.replace('/', ".?")));
     format!(
         "{}.value()",

@@ -1,0 +1,132 @@
+//! Hard isolation as native affinity, which every scheduler and autoscaler obeys with no call to Wardkeep.
+
+use k8s_openapi::api::core::v1::PodAffinityTerm;
+use serde_json::{Value, json};
+
+use crate::{
+    domain::Isolation,
+    engine::NAME_LABEL,
+    placement::live::{Home, Host, marks},
+};
+
+const REQUIRED: &str = "requiredDuringSchedulingIgnoredDuringExecution";
+const PREFERRED: &str = "preferredDuringSchedulingIgnoredDuringExecution";
+
+/// The isolation that an anti-affinity term stands for, if it is one that [`add`] writes.
+pub fn kind_of(term: &PodAffinityTerm) -> Option<Isolation> {
+    term.namespace_selector.as_ref().filter(|_| term.topology_key == Host::HOSTNAME)?;
+    let selector = json!(term.label_selector);
+    [Isolation::Dedicated, Isolation::AvoidUntrusted].into_iter().find(|&kind| repelled(kind) == selector)
+}
+
+/// Adds the hard isolation of `home` to a pod's `affinity`, beside what it has. A second time changes nothing.
+/// `system` are the namespaces that have no tenant.
+pub fn add(affinity: &mut Value, home: &Home, system: &[String]) {
+    let kind = home.isolation();
+    let (key, own) = home.naming_label().map_or((NAME_LABEL, &home.name), |(key, value)| (key, value));
+    // The scheduler also tries the selector on no labels at all, which `NotIn` alone would match.
+    let others = [presence(NAME_LABEL, true), among(key, "NotIn", &[own]), among(NAME_LABEL, "NotIn", system)];
+    push(
+        &mut affinity["podAntiAffinity"][REQUIRED],
+        json!({"topologyKey": Host::HOSTNAME, "labelSelector": repelled(kind), "namespaceSelector": {"matchExpressions": others}}),
+    );
+
+    let terms = &mut affinity["nodeAffinity"][REQUIRED]["nodeSelectorTerms"];
+    // Anti-affinity does not apply on a node without its topology key.
+    require(terms, &[presence(Host::HOSTNAME, true)]);
+    require(terms, &[presence(marks::UNTRUSTED_NODE, false)]);
+    if kind == Isolation::Dedicated {
+        require(terms, &[presence(marks::KEPT_FOR, false), among(marks::KEPT_FOR, "In", &[home.short_tenant()])]);
+        // Left to itself, the default scheduler would give each of the tenant's pods a node of its own.
+        let own_pods = json!({"topologyKey": Host::HOSTNAME, "labelSelector": repelled(kind)});
+        push(&mut affinity["podAffinity"][PREFERRED], json!({"weight": 100, "podAffinityTerm": own_pods}));
+    }
+}
+
+/// A DaemonSet's pods are on every node, so nothing may repel them. They are never labelled Untrusted.
+fn repelled(kind: Isolation) -> Value {
+    let requirement = match kind {
+        Isolation::Dedicated => presence(marks::DAEMON_SET_POD, false),
+        _ => presence(marks::UNTRUSTED_POD, true),
+    };
+    json!({"matchExpressions": [requirement]})
+}
+
+fn presence(key: &str, is_present: bool) -> Value {
+    json!({"key": key, "operator": if is_present { "Exists" } else { "DoesNotExist" }})
+}
+
+fn among(key: &str, operator: &str, values: &[impl serde::Serialize]) -> Value {
+    json!({"key": key, "operator": operator, "values": values})
+}
+
+fn holds(list: &Value, item: &Value) -> bool {
+    list.as_array().is_some_and(|items| items.contains(item))
+}
+
+fn push(list: &mut Value, item: Value) {
+    if !holds(list, &item) {
+        *list = list.as_array().into_iter().flatten().cloned().chain([item]).collect();
+    }
+}
+
+/// Makes a node meet one of `choices` besides. Terms are alternatives, so each is repeated for each choice.
+fn require(terms: &mut Value, choices: &[Value]) {
+    let with = |term: &Value| -> Vec<Value> {
+        let add = |choice: &Value| {
+            let mut term = term.clone();
+            push(&mut term["matchExpressions"], choice.clone());
+            term
+        };
+        // An empty term matches no node, and must not come to.
+        let is_settled = *term == json!({}) || choices.iter().any(|choice| holds(&term["matchExpressions"], choice));
+        if is_settled { vec![term.clone()] } else { choices.iter().map(add).collect() }
+    };
+    *terms = terms.as_array().map_or_else(|| with(&Value::Null), |terms| terms.iter().flat_map(with).collect()).into();
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+    use crate::{
+        cluster::constraints,
+        domain::{Labels, Mode, PlacementPolicy, Policy},
+    };
+
+    fn labels(pairs: &[(&str, &str)]) -> Labels {
+        pairs.iter().map(|&(key, value)| (key.into(), value.into())).collect()
+    }
+
+    #[test]
+    fn a_shield_adds_to_the_pods_own_rules_once_and_reads_back() {
+        let placement = PlacementPolicy {
+            isolation: Isolation::Dedicated,
+            tenant_label: Some("team".into()),
+            ..Default::default()
+        };
+        let policy = Some(Policy { mode: Mode::Enforce, placement, ..Policy::default() }.into());
+        let home = Home { name: "ledger".into(), labels: labels(&[("team", "bank")]), tenant: "bank".into(), policy };
+        let own = json!([{"matchExpressions": [among("disk", "In", &["ssd"])]}, {}]);
+        let mut affinity = json!({"nodeAffinity": {REQUIRED: {"nodeSelectorTerms": own}}});
+        add(&mut affinity, &home, &["kube-system".into()]);
+        let once = affinity.clone();
+        add(&mut affinity, &home, &["kube-system".into()]);
+        assert_eq!(affinity, once);
+
+        let spec = serde_json::from_value(json!({"containers": [], "affinity": affinity})).unwrap();
+        let demands = constraints::demands(&spec);
+        assert!(!demands.is_anchored && !demands.names_hosts && demands.attractions.is_empty());
+        let repels = |namespace| demands.shields[0].against.matches(&labels(namespace));
+        assert!(repels(&[(NAME_LABEL, "a")]) && repels(&[(NAME_LABEL, "a"), ("team", "shop")]));
+        assert!(
+            !repels(&[]) && !repels(&[(NAME_LABEL, "a"), ("team", "bank")]) && !repels(&[(NAME_LABEL, "kube-system")])
+        );
+
+        let admits = |extra: (&str, &str)| {
+            let node = labels(&[(Host::HOSTNAME, "n"), ("disk", "ssd"), extra]);
+            demands.nodes.iter().flatten().any(|term| term.matches(&node))
+        };
+        assert!(admits(("zone", "a")) && admits((marks::KEPT_FOR, "bank")));
+        assert!(!admits(("disk", "hdd")) && !admits((marks::KEPT_FOR, "shop")) && !admits((marks::UNTRUSTED_NODE, "")));
+    }
+}

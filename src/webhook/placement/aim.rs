@@ -1,0 +1,88 @@
+//! Refuses a workload that chooses its neighbours.
+//!
+//! It is judged where it is applied, and only for aims that it did not have. The pods that built-in controllers make
+//! from it never come here, so what already runs goes on healing.
+
+use std::sync::LazyLock;
+
+use jiff::Timestamp;
+use k8s_openapi::{api::core::v1::PodSpec, apimachinery::pkg::apis::meta::v1::Time};
+use prometheus::{IntCounterVec, Opts};
+
+use crate::{
+    api::{Denial, Door, whole_seconds},
+    cluster::{constraints, metric},
+    domain::{Isolation, Mode, Policy},
+    placement::live::Aim,
+    webhook::{
+        Context,
+        access::{List, Note},
+        review::{Response, Review},
+    },
+};
+
+static AIMS: LazyLock<IntCounterVec> = LazyLock::new(|| {
+    let options = Opts::new("wardkeep_placement_aims_total", "Attempts to choose neighbours; only Enforce refuses");
+    metric(IntCounterVec::new(options, &["mode", "aim"]))
+});
+
+pub fn admit(context: &Context, review: &Review) -> Response {
+    let Context { coverage, hosts, .. } = context;
+    let Some(home) = coverage.home(review.namespace()) else { return review.allow() };
+    let Some(policy) = home.policy.as_ref().filter(|it| it.placement.isolation != Isolation::None) else {
+        return review.allow();
+    };
+    let aims =
+        |spec: PodSpec| constraints::template(spec).aims(&home, coverage.exempt(), || hosts.all(), || coverage.homes());
+    let [new, old] = [&review.object, &review.old_object]
+        .map(|it| it.as_ref().and_then(|it| review.pod_spec(it)).map(aims).unwrap_or_default());
+    let Some(aim) = new.iter().find(|aim| !old.contains(aim) && !aim.is_allowed_by(&policy.placement)) else {
+        return review.allow();
+    };
+
+    let (mode, identity, why) = (policy.placement_mode(), review.agent().name, explain(review, aim, policy));
+    AIMS.with_label_values(&[&mode.to_string(), name(aim)]).inc_by((!review.is_dry_run()).into());
+    tracing::warn!(policy = policy.name, %mode, user = identity, why, "a workload aims");
+    let denial = Denial {
+        time: Time(whole_seconds(Timestamp::now())),
+        identity,
+        door: Door::Admission,
+        mode,
+        message: why.clone(),
+    };
+    context.desk.note(Note::Listed(List::Aims, policy.name.clone(), denial));
+    match mode {
+        Mode::Enforce => review.deny(why),
+        Mode::Warn => review.warn(why),
+        Mode::Audit => review.allow(),
+    }
+}
+
+fn name(aim: &Aim) -> &'static str {
+    match aim {
+        Aim::NodeName(_) => "NodeName",
+        Aim::OneHost(_) => "OneHost",
+        Aim::OtherTenants(_) => "OtherTenants",
+        Aim::Scheduler(_) => "Scheduler",
+    }
+}
+
+fn explain(review: &Review, aim: &Aim, policy: &Policy) -> String {
+    let (fault, instead) = match aim {
+        Aim::NodeName(_) => ("sets nodeName", "Select a pool of nodes by label"),
+        Aim::OneHost(_) => ("is pinned to one host", "Select a pool of nodes by label"),
+        Aim::OtherTenants(_) => ("has affinity to another tenant's pods", "Keep podAffinity to your own namespaces"),
+        Aim::Scheduler(_) => ("names a scheduler that is not listed", "Leave schedulerName out"),
+    };
+    let allowance = match aim {
+        Aim::Scheduler(_) => "the scheduler to placement.allowSchedulers".into(),
+        aim => format!("{} to placement.allowAiming", name(aim)),
+    };
+    let outcome = if policy.placement_mode() == Mode::Enforce { "is refused" } else { "would in Enforce be refused" };
+    let (kind, namespace, name, policy) = (review.kind(), review.namespace(), &review.name, &policy.name);
+    let line = format!(
+        "{kind} {namespace}/{name} {outcome} under RiskPolicy {policy}: it {fault}, and so chooses its neighbours. {instead}, \
+         or an administrator can add {allowance}: kubectl edit riskpolicy {policy}"
+    );
+    line.replace(char::is_control, " ")
+}

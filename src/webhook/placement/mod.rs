@@ -1,0 +1,5 @@
+//! The webhooks of placement: what a new pod is given, and what a workload may not ask for.
+
+pub mod aim;
+pub mod rules;
+pub mod steer;
