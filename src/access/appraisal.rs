@@ -21,6 +21,9 @@ const MISSING: u8 = 3;
 /// The weight of changing a workload in a familiar namespace, which a rollout does to many at once.
 const REDEPLOY: u8 = 3;
 
+/// The weight of all that a pod holds, to someone who enters it.
+const ENTRY: usize = 3 * WHOLE as usize;
+
 /// The weight of the ServiceAccount of a pod that is new for its data too.
 const PASSENGER: u8 = 1;
 
@@ -44,26 +47,56 @@ impl<'a> Appraisal<'a> {
         objects: &[&'a DataObject],
         answer: Answer,
     ) -> Self {
+        Self::holding(history, subject, request, objects, answer, &[])
+    }
+
+    /// As [`new`](Self::new), where the request's workload is known to hold `held`, whatever its record says.
+    pub fn holding(
+        history: &'a History,
+        subject: &'a str,
+        request: &AccessRequest,
+        objects: &[&'a DataObject],
+        answer: Answer,
+        held: &[DataObject],
+    ) -> Self {
         let (key, now, verb) = (Key::subject(subject), seconds(request.at), request.verb);
         let mut this = Self { history, conduct: history.conduct(key), subject, key, verb, now, sightings: Vec::new() };
-        let workload = request.workload.as_ref().filter(|_| verb == Verb::Mount);
-        let running = workload.and_then(|it| Some((it, history.conduct(Key::subject(&workload_subject(it)))?)));
+        let workload = request.workload.as_ref().filter(|_| matches!(verb, Verb::Mount | Verb::Enter));
+        let own = workload.map(|it| Key::subject(&workload_subject(it)));
+        let record = own.and_then(|own| history.conduct(own));
         for &object in objects {
             let mut sighting = this.sight(object, answer);
             if let Standing::New(novelty) = &mut sighting.standing {
-                let holder = running.filter(|(_, own)| own.habits.has(novelty.key, now));
+                sighting.held = record.is_some_and(|own| own.habits.has(novelty.key, now))
+                    || held.contains(object) && (verb == Verb::Enter || !history.doubts(novelty.key, now));
                 // A pod's ServiceAccount comes after its data, and is no second thing to get used to.
-                if object.kind.is_identity() && objects.len() > 1 && (holder.is_some() || verb == Verb::Enter) {
-                    continue;
-                } else if let Some((workload, _)) = holder {
-                    sighting = this.redeploy(workload, *novelty, sighting.namespace);
-                } else if object.kind.is_identity() && this.novelties().next().is_some() {
-                    novelty.weight = PASSENGER;
+                let rides = object.kind.is_identity() && objects.len() > 1;
+                match workload.filter(|_| sighting.held) {
+                    Some(_) if rides || own == Some(key) => continue,
+                    Some(workload) if verb == Verb::Mount => {
+                        sighting = this.redeploy(workload, *novelty, sighting.namespace)
+                    }
+                    None if rides && this.novelties().next().is_some() => novelty.weight = PASSENGER,
+                    _ => {}
                 }
             }
             this.sightings.push((object, sighting));
         }
+        if verb == Verb::Enter {
+            this.share_entry();
+        }
         this
+    }
+
+    /// Whoever enters a pod does not choose what it holds.
+    fn share_entry(&mut self) {
+        let held = self.sightings.iter().filter(|(_, sighting)| sighting.held).count();
+        let share = (ENTRY / held.max(1)).clamp(1, WHOLE.into()) as u8;
+        for (_, sighting) in self.sightings.iter_mut().filter(|(_, sighting)| sighting.held) {
+            if let Standing::New(novelty) = &mut sighting.standing {
+                novelty.weight = novelty.weight.min(share);
+            }
+        }
     }
 
     /// However much a workload holds, changing it is one thing, and gives no habit of its data.
@@ -71,7 +104,7 @@ impl<'a> Appraisal<'a> {
         let (key, weight) = (Key::redeploy(workload), if held.foreign.is_some() { WHOLE } else { REDEPLOY });
         let novelty = Novelty { key, weight, lineage: None, shared: self.history.is_shared(key, self.now), ..held };
         let standing = if self.has(key) { Standing::Habit(key) } else { Standing::New(novelty) };
-        Sighting { standing, namespace, family: None, lineage: None }
+        Sighting { standing, namespace, family: None, lineage: None, held: true }
     }
 
     fn has(&self, key: Key) -> bool {
@@ -81,7 +114,7 @@ impl<'a> Appraisal<'a> {
     fn sight(&self, object: &DataObject, answer: Answer) -> Sighting {
         let (key, namespace, family) = (Key::object(object, self.verb), Key::namespace(object), Key::family(object));
         let lineage = Key::lineage(object);
-        let sighting = |standing| Sighting { standing, namespace, family, lineage };
+        let sighting = |standing| Sighting { standing, namespace, family, lineage, held: false };
         if let Some(habit) = std::iter::once(key).chain(Key::covering(object)).find(|&key| self.has(key)) {
             return sighting(Standing::Habit(habit));
         }
@@ -155,7 +188,10 @@ impl<'a> Appraisal<'a> {
         let blank = Conduct::default();
         let cluster_wide = self.new_objects().any(|it| it.namespace.is_none() && it.name.is_none());
         let asked: Vec<_> = self.novelties().copied().collect();
-        let conduct = self.conduct.unwrap_or(&blank);
+        // A workload that held leaked data must be free to get its replacement.
+        let is_workload = self.subject.starts_with("workload:");
+        let blameless = self.conduct.filter(|it| is_workload && it.baited_at.is_some()).map(Conduct::blameless);
+        let conduct = blameless.as_ref().or(self.conduct).unwrap_or(&blank);
         Evidence::gather(conduct, &asked, self.now, cluster_wide, self.is_person(), circumstances)
     }
 

@@ -156,6 +156,11 @@ impl Conduct {
         news
     }
 
+    /// The record without its leaks.
+    pub fn blameless(&self) -> Self {
+        Self { baited_at: None, ..self.clone() }
+    }
+
     /// Lifts the penalties from before `now`.
     pub fn pardon(&mut self, now: Seconds) {
         if now > self.pardoned_at {
@@ -201,8 +206,7 @@ impl Conduct {
             self.add_habit(novelty.key, now);
             self.habits.prove(novelty.key, now);
         } else {
-            // A refusal that is retried stays fresh, and is worth storing once a day.
-            return before.is_none_or(|it| it.fate != fate || fate == Fate::Refused && it.at / DAY < now / DAY);
+            return before.is_none_or(|it| it.fate != fate);
         }
         self.keep_surroundings(sighting, now);
         true

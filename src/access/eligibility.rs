@@ -5,6 +5,7 @@ use crate::domain::{AccessPolicy, AccessRequest, Agent, DataClass, DataKind, Dat
 
 /// The parts of Kubernetes that read Secrets or make pods on others' behalf. Nodes are exempt by their group.
 pub const BUILT_IN_CONTROLLERS: &[&str] = &[
+    "eks:kms-storage-migrator",
     "system:apiserver",
     "system:kube-controller-manager",
     "system:kube-scheduler",
@@ -26,6 +27,7 @@ pub const BUILT_IN_CONTROLLERS: &[&str] = &[
     "system:serviceaccount:kube-system:replication-controller",
     "system:serviceaccount:kube-system:root-ca-cert-publisher",
     "system:serviceaccount:kube-system:statefulset-controller",
+    "system:serviceaccount:kube-system:storage-version-migrator-controller",
     "system:serviceaccount:kube-system:token-cleaner",
     "system:serviceaccount:kube-system:ttl-after-finished-controller",
 ];
@@ -62,6 +64,12 @@ pub fn is_own(agent: &Agent, object: &DataObject) -> bool {
         DataKind::Groups => object.name.as_ref().is_some_and(|group| agent.groups.contains(group)),
         _ => object.user_name().is_some_and(|user| user == agent.name),
     }
+}
+
+/// Whether creating `object` shows it to be the creator's own. All revisions of a Helm release are one object, and
+/// anyone can add a later one.
+pub fn is_own_work(object: &DataObject) -> bool {
+    object.name.as_ref().is_none_or(|name| !name.starts_with(DataObject::HELM_PREFIX) || name.ends_with(".v1"))
 }
 
 /// The decoy class of an object that is asked for by name. Every list could return a decoy, so none counts.

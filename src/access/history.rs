@@ -109,6 +109,13 @@ impl History {
         self.shard(object).shared.has(object, now)
     }
 
+    /// Whether a mount of `object` stands refused, or was only just allowed.
+    pub(super) fn doubts(&self, object: Key, now: Seconds) -> bool {
+        let Shard { contested, on_probation, .. } = self.shard(object);
+        contested.has(object, now)
+            || on_probation.get(object, now).is_some_and(|it| it.idle_hours(now) < PROBATION_HOURS)
+    }
+
     /// Whether `subject` was ever allowed anything.
     pub fn knows(&self, subject: &str) -> bool {
         self.conduct(Key::subject(subject)).is_some_and(|conduct| conduct.known_since.is_some())
@@ -124,13 +131,15 @@ impl History {
                 Standing::New(novelty) => (novelty.key, true),
                 Standing::Rotated(_) => continue,
             };
+            // A debug container brings references of its own into a running pod.
+            let mounts = new && !sighting.held && matches!(verb, Verb::Mount | Verb::Inject | Verb::Enter);
             let habit = self.conduct(subject).is_some_and(|conduct| conduct.habits.has(key, at));
             let shard = self.shard_mut(key);
             let changed = match (verb, outcome) {
                 (Verb::Create, _) => false,
                 _ if habit => person && shard.shared.add(key, at),
-                (Verb::Mount | Verb::Inject, Outcome::Allowed) if new => shard.on_probation.add(key, at),
-                (Verb::Mount | Verb::Inject, _) if new => shard.contested.add(key, at),
+                (_, Outcome::Allowed) if mounts => shard.on_probation.add(key, at),
+                _ if mounts => shard.contested.add(key, at),
                 _ => false,
             };
             shard.revision += u64::from(changed);
@@ -153,12 +162,10 @@ impl History {
             // The doubt is renewed only by a workload that has no habit of the object, and so lapses with its pod.
             let is_stranger = !self.conduct(subjects[1].unwrap_or(account)).is_some_and(|it| it.habits.has(key, now));
             let shard = self.shard_mut(key);
-            let contested = shard.contested.has(key, now);
-            if contested && is_stranger {
+            if is_stranger && shard.contested.has(key, now) {
                 shard.contested.add(key, now);
             }
-            let doubted =
-                contested || shard.on_probation.get(key, now).is_some_and(|it| it.idle_hours(now) < PROBATION_HOURS);
+            let doubted = self.doubts(key, now);
             for subject in subjects.into_iter().flatten().filter(|&it| it != account || !object.kind.is_identity()) {
                 let conduct = self.conduct(subject);
                 let habit = conduct.is_some_and(|it| it.habits.has(key, now));

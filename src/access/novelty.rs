@@ -3,7 +3,7 @@
 
 use serde::{Deserialize, Serialize};
 
-use super::{DAY, Seconds, key::Key};
+use super::{DAY, HOUR, Seconds, decayed, key::Key};
 
 const LIMIT: usize = 40;
 const KEPT_FOR: Seconds = 30 * DAY;
@@ -34,7 +34,7 @@ pub struct Novelty {
     pub foreign: Option<u16>,
     pub lineage: Option<u16>,
     pub at: Seconds,
-    /// How new it is, up to [`WHOLE`].
+    /// How new it is, up to [`WHOLE`], plus what it carries for those that it displaced.
     pub weight: u8,
     /// Whether some person habitually uses it, or the agent habitually lists it.
     pub shared: bool,
@@ -82,20 +82,39 @@ impl Novelties {
         let Some(known) = self.0.iter_mut().find(|it| it.key == new.key) else {
             if self.0.len() >= LIMIT {
                 let oldest = (0..self.0.len()).min_by_key(|&index| self.0[index].at);
-                self.0.remove(oldest.expect("the list is full"));
+                let oldest = self.0.remove(oldest.expect("the list is full"));
+                self.carry(oldest);
             }
             self.0.push(new);
             return None;
         };
         let before = *known;
         match (before.fate, new.fate) {
-            // The first time stands: habits ripen from it, and a client that retries a 403 is one attempt.
+            // The first time stands: habits ripen from it, and a penalty decays although its client retries.
             (Fate::Allowed, Fate::Allowed) => known.weight = before.weight.max(new.weight),
-            (Fate::Unauthorised | Fate::Refused, Fate::Unauthorised) | (Fate::Ripened, Fate::Allowed) => {}
+            (Fate::Unauthorised | Fate::Refused, Fate::Unauthorised)
+            | (Fate::Ripened, Fate::Allowed)
+            | (Fate::Refused, Fate::Refused) => {}
             _ if new.at >= before.at => *known = new,
             _ => {}
         }
         Some(before)
+    }
+
+    /// Hands on what a displaced novelty of a burst still weighs, or no burst could count as more than the list holds.
+    /// Refusals do not pile up so.
+    fn carry(&mut self, displaced: Novelty) {
+        let own = if matches!(displaced.fate, Fate::Allowed | Fate::Learned) { 0 } else { WHOLE };
+        let mut left = displaced.weight.saturating_sub(own);
+        let is_heir = |it: &&mut Novelty| {
+            (it.is_departure() && displaced.is_departure() || it.fate == displaced.fate)
+                && it.at.abs_diff(displaced.at) < HOUR
+        };
+        for heir in self.0.iter_mut().filter(is_heir) {
+            let taken = left.min(u8::MAX - heir.weight);
+            heir.weight += (f32::from(taken) * decayed(displaced.at, heir.at, HOUR)).round() as u8;
+            left -= taken;
+        }
     }
 
     /// Whether stored bytes decoded to a list that this code could have written.

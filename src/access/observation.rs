@@ -40,6 +40,8 @@ pub(super) struct Sighting {
     pub namespace: Key,
     pub family: Option<Key>,
     pub lineage: Option<Key>,
+    /// Whether it is new to the agent, but not to the workload.
+    pub held: bool,
 }
 
 /// One request, as it is remembered. It holds fingerprints only, and means the same to every replica.

@@ -135,13 +135,14 @@ impl DataObject {
     }
 }
 
+/// A reference can be of any length, and is shown no longer than a real name can be.
 impl fmt::Display for DataObject {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
         match (&self.namespace, &self.name) {
-            (Some(namespace), Some(name)) => write!(f, "{} {namespace}/{name}", self.kind),
-            (Some(namespace), None) => write!(f, "every {} in {namespace}", self.kind),
-            (None, Some(name)) if !self.is_wide() => write!(f, "{} {name}", self.kind),
-            (None, Some(name)) => write!(f, "{} {name} in every namespace", self.kind),
+            (Some(namespace), Some(name)) => write!(f, "{} {namespace:.63}/{name:.253}", self.kind),
+            (Some(namespace), None) => write!(f, "every {} in {namespace:.63}", self.kind),
+            (None, Some(name)) if !self.is_wide() => write!(f, "{} {name:.253}", self.kind),
+            (None, Some(name)) => write!(f, "{} {name:.253} in every namespace", self.kind),
             (None, None) => write!(f, "every {} in the cluster", self.kind),
         }
     }

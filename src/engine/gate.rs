@@ -1,10 +1,10 @@
 //! The one decision function behind every door.
 
-use std::sync::Arc;
+use std::{borrow::Cow, sync::Arc};
 
 use arc_swap::ArcSwap;
 
-use super::Error;
+use super::{Error, Inquiry};
 use crate::{
     access::{
         Appraisal, Circumstances, Classifier, Evidence, History, Observation, Outcome, eligibility, workload_subject,
@@ -81,46 +81,24 @@ impl Gate {
         self.classifier.store(Arc::new(classifier));
     }
 
-    /// Judges a request that is yet to be served, and changes nothing. The caller applies the policy's mode.
-    ///
-    /// `caller_trust` is that of the calling pod, when a pod-bound token asks.
-    pub fn judge(
-        &self,
-        history: &History,
-        request: &AccessRequest,
-        policy: &Policy,
-        caller_trust: Option<TrustState>,
-    ) -> Result<Judgement, Error> {
-        self.judge_answered(history, request, policy, caller_trust, Answer::Served)
-    }
-
-    /// As [`judge`](Self::judge), for a request to which the API server's answer is known.
-    pub fn judge_answered(
-        &self,
-        history: &History,
-        request: &AccessRequest,
-        policy: &Policy,
-        caller_trust: Option<TrustState>,
-        answer: Answer,
-    ) -> Result<Judgement, Error> {
+    /// Judges the agent of a request under one policy.
+    pub(super) fn judge(&self, history: &History, policy: &Policy, inquiry: Inquiry<'_>) -> Result<Judgement, Error> {
+        let Inquiry { request, answer, .. } = inquiry;
         if eligibility::is_built_in(&request.agent) {
             return Ok(Judgement::exempt(request, "a part of Kubernetes itself"));
         }
-        let by_deputy = request.verb == Verb::Inject
-            || matches!(request.verb, Verb::Mount | Verb::Write) && policy.access.is_deputy(&request.agent);
         let objects: Vec<_> = protected(history, request, policy).collect();
         if objects.is_empty() {
             return Ok(Judgement::exempt(request, "reaches no protected data"));
         }
-        let workload = request.workload.as_ref().filter(|_| by_deputy).map(workload_subject);
-        let subject = workload.as_deref().unwrap_or(eligibility::subject_of(&request.agent.name));
-        let appraisal = Appraisal::new(history, subject, request, &objects, answer);
+        let (subject, by_deputy) = (&*subject(request, policy), is_for_workload(request, policy));
+        let appraisal = Appraisal::holding(history, subject, request, &objects, answer, inquiry.held);
         let case = Case { request, policy, subject, objects: &objects, appraisal, by_deputy };
 
-        let (ruling, evidence) = match case.by_rule(answer) {
+        let (ruling, evidence) = match case.by_rule(inquiry) {
             Some(ruling) => (ruling, None),
             None => {
-                let evidence = case.evidence(caller_trust);
+                let evidence = case.evidence(inquiry.caller_trust);
                 (self.by_risk(&case, &evidence)?, Some(evidence))
             }
         };
@@ -132,7 +110,8 @@ impl Gate {
             (Cause::Learning, _) => Outcome::Learned,
             _ => Outcome::Allowed,
         };
-        let unjudged = ruling.0.cause == Cause::Exempt && request.verb != Verb::Create;
+        let creates = request.verb == Verb::Create && objects.iter().all(|it| eligibility::is_own_work(it));
+        let unjudged = ruling.0.cause == Cause::Exempt && !creates;
         let scored = !matches!(ruling.0.cause, Cause::Exempt | Cause::Learning | Cause::Habit);
         let observation =
             if unjudged { None } else { case.appraisal.observation(outcome, scored.then_some(ruling.0.risk)) };
@@ -176,7 +155,7 @@ impl<'a> Case<'a> {
     }
 
     /// The ruling, if the request needs no model.
-    fn by_rule(&self, answer: Answer) -> Option<Ruling<'a>> {
+    fn by_rule(&self, Inquiry { answer, excuse, .. }: Inquiry<'_>) -> Option<Ruling<'a>> {
         let is_deputy = || self.policy.access.is_deputy(&self.request.agent);
         if self.request.verb == Verb::Assume && is_deputy() {
             return Some(Ruling::allow(Cause::Exempt, "a deputy acts for others, who are judged themselves"));
@@ -197,7 +176,7 @@ impl<'a> Case<'a> {
         } else if (self.request.verb, answer) == (Verb::Get, Answer::Missing) && is_deputy() {
             Some(Ruling::allow(Cause::Exempt, "a deputy looks before it creates"))
         } else {
-            None
+            excuse.map(|reason| Ruling::allow(Cause::Exempt, reason))
         }
     }
 
@@ -227,6 +206,20 @@ impl<'a> Case<'a> {
         } else {
             deny(Cause::Grant, self.objects.iter().copied(), |object| ungranted(&self.request.agent, object))
         }
+    }
+}
+
+/// Whether the request is made on a workload's behalf: by a deputy, or by a webhook that injects.
+fn is_for_workload(request: &AccessRequest, policy: &Policy) -> bool {
+    request.verb == Verb::Inject
+        || matches!(request.verb, Verb::Mount | Verb::Write) && policy.access.is_deputy(&request.agent)
+}
+
+/// Whose history the request is held against.
+pub(super) fn subject<'a>(request: &'a AccessRequest, policy: &Policy) -> Cow<'a, str> {
+    match request.workload.as_ref().filter(|_| is_for_workload(request, policy)) {
+        Some(workload) => workload_subject(workload).into(),
+        None => eligibility::subject_of(&request.agent.name).into(),
     }
 }
 

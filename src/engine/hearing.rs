@@ -2,10 +2,13 @@
 
 use std::{collections::HashMap, sync::Arc};
 
-use super::{Error, Gate, History, Judgement, Observation, gate::protected};
+use super::{
+    Error, Gate, History, Judgement, Observation,
+    gate::{protected, subject},
+};
 use crate::{
     access::eligibility,
-    domain::{AccessRequest, Agent, Answer, Cause, Decision, Mode, Policy, TrustState, Verb, Verdict},
+    domain::{AccessRequest, Agent, Answer, Cause, DataObject, Decision, Mode, Policy, TrustState, Verb, Verdict},
 };
 
 /// What people have decided about identities, over the gate's head.
@@ -30,6 +33,17 @@ pub struct Inquiry<'a> {
     pub caller_trust: Option<TrustState>,
     /// What the API server answered.
     pub answer: Answer,
+    /// What the pod that is entered, or the workload that is changed, is known to hold already.
+    pub held: &'a [DataObject],
+    /// Why habit says nothing of this request, so that only decoys and grants apply.
+    pub excuse: Option<&'static str>,
+}
+
+impl<'a> Inquiry<'a> {
+    /// A request that is yet to be served, of which nothing more is known.
+    pub fn of(request: &'a AccessRequest) -> Self {
+        Self { request, impersonator: None, caller_trust: None, answer: Answer::Served, held: &[], excuse: None }
+    }
 }
 
 /// The outcome of an inquiry.
@@ -70,7 +84,7 @@ impl Gate {
             let hear = |request| {
                 let judgement = match exceptions.rule(history, request, policy) {
                     Some(judgement) => judgement,
-                    None => self.judge_answered(history, request, policy, inquiry.caller_trust, inquiry.answer)?,
+                    None => self.judge(history, policy, Inquiry { request, ..inquiry })?,
                 };
                 Ok::<_, Error>(Hearing { policy, judgement, other: None })
             };
@@ -112,13 +126,14 @@ impl Exceptions {
         if matches!(request.verb, Verb::Inject | Verb::Create) || eligibility::is_built_in(&request.agent) {
             return None;
         }
-        let subject = eligibility::subject_of(&request.agent.name);
+        let (agent, subject) = (eligibility::subject_of(&request.agent.name), &*subject(request, policy));
+        let quarantine = [agent, subject].into_iter().find_map(|name| self.quarantined.get_key_value(name));
         let reached = || Some(protected(history, request, policy).collect::<Vec<_>>()).filter(|it| !it.is_empty());
         let (objects, verdict, cause, risk, reason) = if let Some(group) = self.glass_of(&request.agent) {
-            (reached()?, Verdict::Allow, Cause::BreakGlass, 0, format!("{subject} is in the group {group}"))
-        } else if let Some(ruling) = self.quarantined.get(subject) {
-            (reached()?, Verdict::Deny, Cause::Quarantine, 100, format!("{subject} is quarantined by {ruling}"))
-        } else if self.exempt.iter().any(|exempt| exempt == subject || *exempt == request.agent.name) {
+            (reached()?, Verdict::Allow, Cause::BreakGlass, 0, format!("{agent} is in the group {group}"))
+        } else if let Some((name, ruling)) = quarantine {
+            (reached()?, Verdict::Deny, Cause::Quarantine, 100, format!("{name} is quarantined by {ruling}"))
+        } else if self.exempt.iter().any(|exempt| [agent, subject, &request.agent.name].contains(&exempt.as_str())) {
             return Some(Judgement::exempt(request, "an administrator has exempted the identity"));
         } else {
             return None;
@@ -126,11 +141,11 @@ impl Exceptions {
 
         Some(Judgement {
             decision: Decision { verdict, cause, risk, reasons: vec![reason] },
-            subject: subject.to_owned(),
+            subject: agent.to_owned(),
             refused: objects.into_iter().cloned().collect(),
             observation: None,
             evidence: None,
-            ruling: self.quarantined.get(subject).cloned(),
+            ruling: quarantine.map(|(_, ruling)| ruling.clone()),
         })
     }
 }

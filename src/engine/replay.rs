@@ -37,7 +37,7 @@ impl Logged {
     /// The question that it puts to the gate.
     pub fn inquiry(&self) -> Inquiry<'_> {
         let impersonator = self.impersonator.as_ref();
-        Inquiry { request: &self.request, impersonator, caller_trust: None, answer: self.answer }
+        Inquiry { impersonator, answer: self.answer, ..Inquiry::of(&self.request) }
     }
 }
 
@@ -61,9 +61,10 @@ impl<'a> Replay<'a> {
 
     /// Judges the next request as Enforce would have, and learns from it.
     pub fn step(&mut self, logged: &mut Logged) -> Result<Judgement, Error> {
-        let request = &mut logged.request;
+        let (request, mut held) = (&mut logged.request, &[][..]);
         if let Some(workload) = request.workload.as_ref().filter(|_| request.verb == Verb::Enter || logged.partial) {
-            request.objects.extend_from_slice(self.held_by(workload).unwrap_or_default());
+            held = self.held_by(workload).unwrap_or_default();
+            request.objects.extend_from_slice(held);
             request.objects.sort();
             request.objects.dedup();
             if request.objects.is_empty() {
@@ -71,7 +72,9 @@ impl<'a> Replay<'a> {
             }
         }
         let policies = governing(&self.policies, self.uncovered, request);
-        let Some(mut hearing) = self.gate.hear(&self.history, &self.exceptions, policies, logged.inquiry())? else {
+        let Some(mut hearing) =
+            self.gate.hear(&self.history, &self.exceptions, policies, Inquiry { held, ..logged.inquiry() })?
+        else {
             return Ok(Judgement::exempt(&logged.request, "no policy covers the namespace"));
         };
         let (observations, judgement) = (hearing.take_observations(), hearing.judgement);
@@ -83,9 +86,12 @@ impl<'a> Replay<'a> {
     }
 
     /// Does what the operator does on seeing a workload's pods run.
-    fn run_workload(&mut self, Logged { request, runs_as, answer, .. }: &Logged) {
-        if let (Some(workload), Some(account), Answer::Served) = (&request.workload, runs_as, answer) {
-            self.history.seed(workload, account, &request.objects, request.at);
+    fn run_workload(&mut self, Logged { request, runs_as, answer, partial, refused, .. }: &Logged) {
+        // A patch need not name the account, which is then among what the workload held.
+        let account =
+            runs_as.clone().or_else(|| request.objects.iter().find_map(DataObject::user_name).filter(|_| *partial));
+        if let (Some(workload), Some(account), Answer::Served, false) = (&request.workload, account, answer, refused) {
+            self.history.seed(workload, &account, &request.objects, request.at);
             self.holdings.insert((workload.namespace.clone(), workload.name.clone()), request.objects.clone());
         }
     }

@@ -87,7 +87,8 @@ impl Cluster {
     ) -> Judgement {
         let agent = Agent { name: user.into(), groups: Vec::new() };
         let request = AccessRequest { at: self.now, agent, verb, objects, workload: to };
-        GATE.judge_answered(&self.history, &request, &self.policy, self.trust, answer).unwrap()
+        GATE.judge(&self.history, &self.policy, Inquiry { caller_trust: self.trust, answer, ..Inquiry::of(&request) })
+            .unwrap()
     }
 
     fn record(&mut self, judgement: Judgement) -> Decision {
@@ -234,6 +235,43 @@ fn penalties_decay_although_a_denied_request_is_retried() {
         cluster.mount("alice", &["loot-40"]).verdict == Verdict::Allow
     };
     assert!((0..42).find(retry).is_some_and(|half_days| half_days > 1));
+}
+
+#[test]
+fn a_controller_that_keeps_retrying_all_that_it_was_refused_gets_it_in_the_end() {
+    let mut cluster = Cluster::new();
+    let round = |_: &_| {
+        cluster.wait(DAY / 2);
+        let verdicts = (0..20).map(|index| cluster.ask(APP, Verb::Write, secrets(&[&format!("tls-{index}")])).verdict);
+        verdicts.filter(|&verdict| verdict == Verdict::Deny).count() == 0
+    };
+    assert!((0..120).find(round).is_some_and(|half_days| half_days > 2));
+}
+
+#[test]
+fn an_identity_that_meets_many_new_secrets_may_go_on_so_but_not_take_all() {
+    let mut cluster = Cluster::new();
+    cluster.policy.access.learn_for = Period::hours(7 * 24);
+    // Letters, or the names would be one family.
+    let mut names = (0..)
+        .map(|number: u32| number.to_string().bytes().map(|it| format!("{}a", (it + 50) as char)).collect::<String>());
+    for day in 0..10 {
+        for name in names.by_ref().take(60) {
+            assert_eq!(cluster.ask("ci", Verb::Get, secrets(&[&name])).verdict, Verdict::Allow, "day {day}");
+        }
+        cluster.wait(DAY);
+    }
+    assert!(names.take(300).any(|name| cluster.ask("ci", Verb::Get, secrets(&[&name])).verdict == Verdict::Deny));
+}
+
+#[test]
+fn adding_a_revision_to_a_release_is_not_creating_it() {
+    let mut cluster = Cluster::new();
+    for (release, revision, cause) in [("own", 1, Cause::Habit), ("other", 999, Cause::Classifier)] {
+        let name = |revision| secrets(&[&format!("{}{release}.v{revision}", DataObject::HELM_PREFIX)]);
+        cluster.ask("bob", Verb::Create, name(revision));
+        assert_eq!(cluster.ask("bob", Verb::Get, name(1)).cause, cause);
+    }
 }
 
 #[test]

@@ -9,15 +9,20 @@ use super::Operator;
 use crate::{
     api::{Action, TrustOverride},
     cluster::every,
-    domain::DataObject,
+    domain::{DataObject, Period},
     engine::{Exceptions, History},
 };
 
 const INTERVAL: Duration = Duration::from_millis(200);
+const STORED_WITHIN: Period = Period::minutes(10);
 
 /// Does so at once, and returns the loop that keeps doing it. `configured` holds whatever is ruled.
 pub fn keep(operator: &Operator, configured: Exceptions) -> impl Future<Output = ()> {
-    let mut taught = HashSet::new();
+    // The stored history has been charged with earlier leaks, and cannot tell who came to the data only afterwards.
+    let is_charged = |it: &&Arc<TrustOverride>| {
+        it.spec.action == Action::Leak && STORED_WITHIN.after(it.covers_until()) < Timestamp::now()
+    };
+    let mut taught = operator.overrides.all().iter().filter(is_charged).filter_map(|it| it.uid()).collect();
     apply(operator, &configured, &mut taught);
     async move {
         let mut ticks = every(INTERVAL);

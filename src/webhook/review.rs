@@ -69,6 +69,7 @@ pub struct Object<'a> {
 #[serde(default, rename_all = "camelCase", bound = "'de: 'a")]
 pub struct Metadata<'a> {
     pub name: String,
+    pub generate_name: String,
     pub uid: String,
     pub owner_references: Vec<OwnerReference>,
     annotations: Option<&'a RawValue>,

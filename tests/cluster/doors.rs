@@ -59,7 +59,7 @@ fn denial_of(cluster: &Cluster, identity: &str) -> String {
 fn the_authorizer_refuses_reads_and_a_request_at_two_doors_counts_once() {
     let mut cluster = Cluster::start();
     shop(&cluster);
-    let [app, thief, prober] = ["app", "thief", "prober"].map(|account| login(&cluster, account));
+    let [app, thief, prober, flux] = ["app", "thief", "prober", "flux"].map(|account| login(&cluster, account));
     drop(cluster.operator(1, 1));
     connect(&mut cluster, "--");
     let operator = cluster.operator(1, 1);
@@ -126,6 +126,13 @@ fn the_authorizer_refuses_reads_and_a_request_at_two_doors_counts_once() {
     get("secrets -l owner=helm", &by("helmsman")).unwrap();
     assert_refused(get("pods --as system:serviceaccount:shop:payments", &thief), "is granted data class cards");
 
+    // What a deputy looks at is only reported.
+    let mut with_deputy = enforced(cards());
+    with_deputy["access"]["deputies"] = json!([{"kind": "ServiceAccount", "namespace": "shop", "name": "flux"}]);
+    cluster.govern("shop", with_deputy);
+    (1..=12).for_each(|index| _ = get(&format!("secret loot-{index}"), &flux).unwrap());
+    assert_refused(get("secret card-key", &flux), "is in data class cards");
+
     // No authorizer is asked about this group.
     get("secret card-key", "-n shop").unwrap();
     assert!(denial_of(&cluster, "admin").contains("was served, but would have been refused"));
@@ -154,6 +161,23 @@ fn audit_events_alone_report_reads_and_only_their_senders_are_listened_to() {
     );
     assert_refused(cluster.send(&format!("create {thief}"), &pod(mounting("usual"))), ANY_CLASSIFIED);
     cluster.await_value("events -A --field-selector reason=UnusualAccess", ".items[0].involvedObject.name", "shop");
+
+    // Each of these users reads one Secret, and the one behind them all is found out.
+    let puppeteer = login(&cluster, "puppeteer");
+    cluster.kubectl("create clusterrole puppets --verb impersonate --resource users,groups").unwrap();
+    cluster.kubectl("create clusterrolebinding puppets --clusterrole puppets --serviceaccount shop:puppeteer").unwrap();
+    for index in 1..=12 {
+        eventually("it may impersonate", || {
+            cluster
+                .kubectl(&format!("get secret loot-{index} {puppeteer} --as puppet-{index} --as-group staff"))
+                .is_ok()
+        });
+    }
+    denial_of(&cluster, "system:serviceaccount:shop:puppeteer");
+    cluster
+        .kubectl("get secret usual -n shop --as last --as-group system:masters --as-group wardkeep:break-glass")
+        .unwrap();
+    cluster.await_value("riskpolicy/shop", ".status.access.breakGlass[*].identity", "last");
 
     let late = jiff::Timestamp::now() - jiff::SignedDuration::from_mins(3);
     let event = |index: usize| {

@@ -14,7 +14,11 @@ fn granted(deputies: Value) -> Value {
     let to =
         json!([{"kind": "User", "name": "carol"}, {"kind": "ServiceAccount", "namespace": "shop", "name": "payments"}]);
     let class = |name, resource, names| json!({"name": name, "resource": resource, "names": [names], "sensitivity": "High", "grantedTo": to});
-    let classes = [class("cards", "secrets", "card-*"), class("disks", "persistentvolumeclaims", "data-vault-*")];
+    let classes = [
+        class("cards", "secrets", "card-*"),
+        class("rates", "configmaps", "rates"),
+        class("disks", "persistentvolumeclaims", "data-vault-*"),
+    ];
     json!({"mode": "Enforce", "placement": {"mode": "Audit"}, "access": {"learnFor": "0s", "dataClasses": classes, "deputies": deputies}})
 }
 
@@ -78,11 +82,28 @@ fn updates_tokens_writes_and_the_node_proxy_are_judged() {
     assert_refused(as_eve("label secret card-key seen=yes"), UNGRANTED);
     assert_refused(as_eve("delete secret card-key"), UNGRANTED);
     assert_refused(as_eve("delete --raw /api/v1/namespaces/shop/secrets"), UNGRANTED);
+    for name in ["rates", "settings"] {
+        cluster.kubectl(&format!("create configmap {name} -n shop")).unwrap();
+    }
+    assert_refused(as_eve("label configmap rates seen=yes"), "is in data class rates");
+    assert_refused(as_eve("delete configmap rates"), "is in data class rates");
+    as_eve("delete configmap settings").unwrap();
     // What an identity has made is its own to change, however many there are.
     for name in (0..12).map(|index| format!("own-{index}")) {
         as_eve(&format!("create secret generic {name}")).unwrap();
-        as_eve(&format!("delete secret {name}")).unwrap();
+        as_eve(&format!("label secret {name} mine=yes")).unwrap();
     }
+    // A controller renews them all, and its watch is not seen here. An account of the namespace has no such excuse.
+    let renew = |account: &str| {
+        cluster.kubectl(&format!(
+            "label secrets -l mine --overwrite by={} {}",
+            account.len(),
+            by(&format!("system:serviceaccount:{account}"))
+        ))
+    };
+    renew("cert-manager:controller").unwrap();
+    assert_refused(renew("shop:default"), "boosted-tree classifier");
+    as_eve("delete secrets -l mine").unwrap();
 
     // The node has no address, so a request that is admitted fails later and otherwise.
     let proxy = |path| cluster.kubectl(&format!("get --raw /api/v1/nodes/worker/proxy/{path}"));
@@ -102,6 +123,7 @@ fn updates_tokens_writes_and_the_node_proxy_are_judged() {
     assert_refused(proxy("exec/shop/pod/main"), closed);
     assert!(!proxy("metrics").unwrap_err().contains("wardkeep"));
     as_eve("create secret generic fresh").unwrap();
+    cluster.kubectl(&format!("create token default {}", by("system:serviceaccount:shop:default"))).unwrap();
     as_eve("delete secret card-key").unwrap();
 }
 

@@ -23,7 +23,7 @@ impl Cluster {
         objects: Vec<DataObject>,
     ) -> (String, Decision) {
         let request = AccessRequest { at: self.now, agent: agent(user), verb: Verb::List, objects, workload: None };
-        let inquiry = Inquiry { request: &request, impersonator: None, caller_trust: None, answer: Answer::Served };
+        let inquiry = Inquiry::of(&request);
         let policies: Vec<_> = policies.iter().cloned().map(Arc::new).collect();
         let hearing = GATE.hear(&self.history, exceptions, &policies, inquiry).unwrap().unwrap();
         (hearing.policy.name.clone(), hearing.judgement.decision)

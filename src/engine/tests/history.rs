@@ -81,6 +81,36 @@ fn entering_a_workload_is_not_excused_by_what_it_holds() {
 }
 
 #[test]
+fn one_pod_can_be_entered_whatever_it_holds_but_a_debug_container_brings_its_own() {
+    let (mut cluster, web) = (Cluster::new(), workload("Deployment", "web"));
+    let many = |stem: &str| {
+        secrets(
+            &(0..15)
+                .map(|it| format!("{stem}-{it}"))
+                .collect::<Vec<_>>()
+                .iter()
+                .map(String::as_str)
+                .collect::<Vec<_>>(),
+        )
+    };
+    cluster.history.seed(&web, APP, &many("part"), cluster.now);
+    let mut enter =
+        |objects| cluster.record(cluster.judge("bob", Verb::Enter, objects, Some(web.clone()), Answer::Served)).verdict;
+    assert_eq!([enter(many("part")), enter(many("loot"))], [Verdict::Allow, Verdict::Deny]);
+    cluster.history.seed(&web, APP, &many("loot"), cluster.now);
+    assert_ne!(cluster.mount(APP, &["loot-1"]).cause, Cause::Habit);
+}
+
+#[test]
+fn a_workload_whose_secret_leaked_can_be_given_another() {
+    let (mut cluster, web) = (Cluster::new(), workload("Deployment", "web"));
+    cluster.policy.access.deputies = vec![user("argo")];
+    cluster.history.seed(&web, APP, &secrets(&["db"]), cluster.now);
+    cluster.history.leak(&secrets(&["db"]), cluster.policy.since, cluster.now);
+    assert_eq!(cluster.apply("argo", web, &["db-rotated"]).verdict, Verdict::Allow);
+}
+
+#[test]
 fn running_a_sweeps_pods_launders_nothing() {
     let mut cluster = Cluster::new();
     cluster.sweep("alice", 1);

@@ -9,7 +9,7 @@ use kube::Client;
 use prometheus::IntGauge;
 use warp::{Filter, Reply, reply::Response};
 
-use super::{Note, authorizer, desk::Memory, marks::Mark};
+use super::{Note, admission, authorizer, desk::Memory, marks::Mark};
 use crate::{
     api::Door,
     cluster::{Authority, Callers, metric, serve},
@@ -81,7 +81,7 @@ fn receive(context: &Context, body: &[u8]) -> Response {
 /// Returns nothing if the event is nothing to the gate, however often it comes.
 fn judge(context: &Context, mut logged: Logged, now: Timestamp) -> Option<()> {
     logged.request.at = logged.request.at.min(now);
-    complete(context, &mut logged)?;
+    let held = complete(context, &mut logged)?;
     let policies = context.policies(&logged.request);
     let caller_trust = context.distrust(&logged.request.agent, logged.calling_pod.as_deref(), logged.request.at);
     if logged.judged || authorizer::has_judged(context, &logged.request) {
@@ -90,20 +90,20 @@ fn judge(context: &Context, mut logged: Logged, now: Timestamp) -> Option<()> {
         let answers = |it: &_| policies.iter().all(|policy| exceptions.answers_for(it, agent, policy));
         logged.request.agent = logged.impersonator.take().filter(answers)?;
     }
-    let inquiry = Inquiry { caller_trust, ..logged.inquiry() };
+    let inquiry = Inquiry { caller_trust, held: &held, ..logged.inquiry() };
     context.desk.decide(Door::Audit, &policies, inquiry, Memory::Whole).decision.map(drop)
 }
 
-/// Adds what the event leaves out and the pods show. Returns nothing for an update that gives a workload nothing new,
-/// since a log does not tell scaling from a change of code.
-fn complete(context: &Context, Logged { request, .. }: &mut Logged) -> Option<()> {
-    let AccessRequest { verb, objects, workload: Some(workload), at, .. } = request else { return Some(()) };
+/// Adds, and returns, what the event leaves out and the pods show. Returns nothing for an update that gives a workload
+/// nothing new, since a log does not tell scaling from a change of code.
+fn complete(context: &Context, Logged { request, .. }: &mut Logged) -> Option<Vec<DataObject>> {
+    let AccessRequest { verb, objects, workload: Some(workload), at, .. } = request else { return Some(Vec::new()) };
     if *verb == Verb::Enter {
-        let pod = context.pods.get(&workload.namespace, &workload.name)?;
-        objects.extend(pod.objects.iter().cloned().chain([DataObject::identity(&pod.service_account)]));
+        let held = admission::held_by(&*context.pods.get(&workload.namespace, &workload.name)?);
+        objects.extend_from_slice(&held);
         objects.sort();
         objects.dedup();
-        return Some(());
+        return Some(held);
     }
     let pods = context.pods.in_namespace(&workload.namespace);
     let mut earlier =
@@ -111,5 +111,5 @@ fn complete(context: &Context, Logged { request, .. }: &mut Logged) -> Option<()
     let is_held = earlier.any(|pod| {
         objects.iter().all(|it| pod.objects.contains(it) || it.user_name().as_ref() == Some(&pod.service_account))
     });
-    (!is_held).then_some(())
+    (!is_held).then(Vec::new)
 }

@@ -97,7 +97,7 @@ fn judge(
     // A deputy looks at all that it is about to create. Only an audit event can tell that it found something.
     let looks = request.verb == Verb::Get && policies.iter().any(|policy| policy.access.is_deputy(&request.agent));
     let answer = if looks { Answer::Missing } else { Answer::Served };
-    let inquiry = Inquiry { request, impersonator: None, caller_trust, answer };
+    let inquiry = Inquiry { caller_trust, answer, ..Inquiry::of(request) };
     let decided = context.desk.decide(Door::Authorizer, &policies, inquiry, Memory::Presumed);
 
     let is_news = !decided.unsettled.is_empty() || decided.decision.is_some_and(|it| it.cause.is_a_ruling());

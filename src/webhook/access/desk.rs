@@ -26,6 +26,8 @@ static DROPPED: LazyLock<IntCounter> = LazyLock::new(|| {
     metric(IntCounter::new("wardkeep_access_notes_dropped_total", "Notes that came too fast to tell other replicas"))
 });
 
+const RELISTED_AFTER: Period = Period::minutes(5);
+
 /// The gate, and all that it remembers.
 pub struct Desk {
     /// The decision function.
@@ -197,7 +199,13 @@ impl Desk {
             (_, Verdict::Deny) => List::Denials,
             _ => return,
         };
-        let (time, identity) = (Time(whole_seconds(request.at)), judgement.subject.clone());
+        // A client that retries would otherwise have status written each second.
+        let mark = Mark::of(("listed", &policy.name, &judgement.subject, &judgement.refused, door, mode, cause));
+        if self.marked(mark).is_some_and(|listed| request.at < RELISTED_AFTER.after(listed)) {
+            return;
+        }
+        self.note(Note::Marked(mark, request.at));
+        let (time, identity) = (Time(whole_seconds(request.at)), format!("{:.1024}", judgement.subject));
         self.note(Note::Listed(list, policy.name.clone(), Denial { time, identity, door, mode, message: why.into() }));
     }
 }

@@ -7,9 +7,12 @@ use crate::{
     engine::{Hearing, Judgement},
 };
 
-/// With more objects than this, the sentence counts the rest. The command names all, since a dry run leaves no record
+/// With more objects than this, the sentence counts the rest. The command names more, since a dry run leaves no record
 /// of what was refused.
 const LISTED: usize = 5;
+const COMMAND_BYTES: usize = 2048;
+/// A message is stored in status, and what it quotes is the caller's to choose.
+const MESSAGE_BYTES: usize = 8192;
 
 /// One line for the caller, the log and the policy's status.
 pub fn explain(Hearing { policy, judgement, .. }: &Hearing<'_>, door: Door, answer: Answer) -> String {
@@ -41,14 +44,15 @@ pub fn explain(Hearing { policy, judgement, .. }: &Hearing<'_>, door: Door, answ
         }
         _ => verdict("the rule for unknown identities", accept(subject, refused)),
     };
-    line.replace(char::is_control, " ")
+    line[..line.floor_char_boundary(MESSAGE_BYTES)].replace(char::is_control, " ")
 }
 
 /// The command that lifts a denial.
 fn accept(subject: &str, refused: &[DataObject]) -> String {
     let mut words = vec!["accept".into(), format!("user/{subject}")];
     // Without data the command accepts all that was refused, which is the only way to name a list.
-    if !refused.iter().any(|it| it.is_wide() || it.name.as_deref() == Some(DataObject::HELM_RELEASES)) {
+    let fits = refused.iter().flat_map(|it| &it.name).map(|name| name.len() + 8).sum::<usize>() <= COMMAND_BYTES;
+    if fits && !refused.iter().any(|it| it.is_wide() || it.name.as_deref() == Some(DataObject::HELM_RELEASES)) {
         let word = |it: &DataObject| Some(format!("{}/{}", it.kind.to_string().to_lowercase(), it.name.as_ref()?));
         let namespace = refused.first().and_then(|it| it.namespace.clone());
         words.extend(refused.iter().filter_map(word).chain(namespace.into_iter().flat_map(|it| ["-n".into(), it])));

@@ -35,12 +35,15 @@ pub fn gate<'a>(registrar: &Registrar, policies: impl Iterator<Item = &'a Policy
 }
 
 /// The webhook that fails closed sees only what must not pass unjudged. Deleting always may, and so may Helm's
-/// bookkeeping, without which a release can be neither rolled back nor uninstalled.
+/// bookkeeping, without which a release can be neither rolled back nor uninstalled. So may tokens that a namespace
+/// mints for itself: a network plugin does that before any pod can start on its node.
 pub fn backstop<'a>(registrar: &Registrar, policies: impl Iterator<Item = &'a Policy>) -> (Vec<Value>, Vec<Value>) {
     let built_in = BUILT_IN_CONTROLLERS.iter().map(|&name| name.to_owned());
     let users: Vec<_> = built_in.chain(registrar.exempt_users.iter().cloned()).collect();
     let reaches = format!(
-        "request.operation == 'CONNECT' || request.kind.kind == 'TokenRequest' || (request.kind.kind != 'Secret' ? {} : \
+        "request.operation == 'CONNECT' || (request.kind.kind == 'TokenRequest' ? \
+         !request.userInfo.username.startsWith('system:serviceaccount:' + request.namespace + ':') : \
+         request.kind.kind != 'Secret' ? {} : \
          object.?type.orValue('') == '{LEGACY_TOKEN}' || request.operation == 'UPDATE' && \
          object.?type.orValue('') != 'helm.sh/release.v1' && !has(object.metadata.deletionTimestamp))",
         holds_data(&classed(policies))
