@@ -69,7 +69,8 @@ impl Chart {
         output::save(path, self.svg()?.as_bytes())
     }
 
-    fn svg(&self) -> anyhow::Result<String> {
+    /// The text of an SVG image.
+    pub fn svg(&self) -> anyhow::Result<String> {
         let mut svg = String::new();
         self.draw(&SVGBackend::with_string(&mut svg, PIXELS).into_drawing_area())?;
         Ok(svg)

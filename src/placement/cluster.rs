@@ -11,7 +11,7 @@ use super::{
 };
 use crate::domain::Tenant;
 
-/// A workload with no pods, such as a CronJob between runs, keeps its history for this many departures of any pod.
+/// A tenant or workload with no pods, such as a CronJob between runs, keeps its history for this many departures of any pod.
 const REMEMBERED_DEPARTURES: usize = 16_384;
 
 /// Who runs where. Events may come in any order, and memory follows what exists, not what has existed.
@@ -22,8 +22,8 @@ pub struct Cluster {
     nodes: Names<Arc<str>>,
     tenants: Names<Tenant>,
     workloads: Names<Arc<str>>,
-    /// The workloads of the latest pods to end.
-    departed: VecDeque<usize>,
+    /// The latest pods to end, which still hold their tenants' and workloads' numbers.
+    departed: VecDeque<Member>,
 }
 
 struct Resident {
@@ -57,7 +57,7 @@ impl Cluster {
         self.index.add(&pod, node, since);
         if let Some(before) = self.pods.insert(id.into(), Resident { pod, node, since }) {
             self.vacate(&before);
-            self.release_workload(before.pod.workload);
+            self.release(&before.pod);
         }
     }
 
@@ -66,11 +66,11 @@ impl Cluster {
         let Some(resident) = self.pods.remove(id) else { return };
         self.index.record_lifetime(&resident.pod, now.as_second() - resident.since);
         self.vacate(&resident);
-        self.departed.push_back(resident.pod.workload);
+        self.departed.push_back(resident.pod);
         if self.departed.len() > REMEMBERED_DEPARTURES
             && let Some(oldest) = self.departed.pop_front()
         {
-            self.release_workload(oldest);
+            self.release(&oldest);
         }
     }
 
@@ -78,7 +78,7 @@ impl Cluster {
     pub fn forget(&mut self, id: &str) {
         let Some(resident) = self.pods.remove(id) else { return };
         self.vacate(&resident);
-        self.release_workload(resident.pod.workload);
+        self.release(&resident.pod);
     }
 
     /// The tenant and the threat with which a pod was placed.
@@ -102,14 +102,16 @@ impl Cluster {
     fn vacate(&mut self, resident: &Resident) {
         self.index.subtract(&resident.pod, resident.node, resident.since);
         self.nodes.release(resident.node);
-        if let Some(tenant) = resident.pod.tenant {
-            self.tenants.release(tenant);
-        }
     }
 
-    fn release_workload(&mut self, workload: usize) {
-        if self.workloads.release(workload) {
-            self.index.clear_workload(workload);
+    fn release(&mut self, pod: &Member) {
+        if self.workloads.release(pod.workload) {
+            self.index.clear_workload(pod.workload);
+        }
+        if let Some(tenant) = pod.tenant
+            && self.tenants.release(tenant)
+        {
+            self.index.clear_tenant(tenant);
         }
     }
 }
@@ -234,7 +236,7 @@ mod tests {
         let (mut cluster, job) = (Cluster::default(), pod(Some("a"), "job", 0));
         let history = |cluster: &Cluster| {
             let workload = cluster.index.workload(cluster.workloads.number("job"));
-            (workload.ended, workload.ended_seconds)
+            (workload.pods.ended, workload.pods.ended_seconds)
         };
         cluster.place("1", &job, "x", at(0));
         cluster.place("1", &job, "y", at(10));
@@ -257,7 +259,7 @@ mod tests {
             cluster.remove_node(&name);
             cluster.remove(&name, at(1));
         }
-        assert_eq!((cluster.pods.len(), cluster.nodes.holders.len(), cluster.tenants.holders.len()), (0, 1, 1));
-        assert_eq!(cluster.workloads.holders.len(), REMEMBERED_DEPARTURES + 1);
+        assert_eq!((cluster.pods.len(), cluster.nodes.holders.len()), (0, 1));
+        assert_eq!([cluster.tenants.holders.len(), cluster.workloads.holders.len()], [REMEMBERED_DEPARTURES + 1; 2]);
     }
 }

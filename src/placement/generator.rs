@@ -3,7 +3,7 @@
 //! Each trace draws its own character first (size, load, number of tenants, how unequal they are, churn), so the
 //! policy has to read the kind of cluster from its features.
 
-use std::ops::Range;
+use std::ops::{Range, RangeInclusive};
 
 use rand::{RngExt, rngs::ChaCha8Rng, seq::SliceRandom};
 use rand_distr::StandardNormal;
@@ -24,12 +24,16 @@ struct Family {
     standing: Range<f64>,
     /// The median life of a service's pod, as a share of the trace's length.
     lifetime: Range<f64>,
+    /// The share of workloads that are batch work, and the share of those whose every job has a new name.
     batch_share: Range<f64>,
+    one_off: f64,
     pods_per_node: Range<f64>,
     tenants_per_node: Range<f64>,
     /// The deviation of the logarithm of tenants' sizes.
     inequality: Range<f64>,
     peak_load: Range<f64>,
+    /// The most workloads that a tenant may have.
+    workloads: RangeInclusive<usize>,
     /// The chance that every tenant has several workloads, and every workload several replicas.
     replicated: f64,
     /// The chance of each complication: pods that start and end together, or arrive workload by workload; unequal
@@ -39,39 +43,64 @@ struct Family {
 
 /// Long-lived, replicated services that just about need all of the nodes, where foresight matters most.
 const SERVICES: Family = Family {
-    standing: 0.7..0.92,
+    standing: 0.7..0.95,
     lifetime: 1.0..8.0,
-    batch_share: 0.0..0.15,
-    pods_per_node: 20.0..50.0,
-    tenants_per_node: 0.28..0.75,
+    batch_share: 0.0..0.12,
+    one_off: 0.0,
+    pods_per_node: 14.0..45.0,
+    tenants_per_node: 0.22..0.75,
     inequality: 1.2..2.2,
-    peak_load: 0.72..0.92,
+    workloads: 2..=3,
+    peak_load: 0.74..0.94,
     replicated: 0.9,
-    complication: 0.08,
+    complication: 0.1,
 };
 
-/// Anything from a slowly filling batch cluster to one with several tenants for each node.
+/// Jobs and virtual machines that come and go, so that nodes empty again.
+const JOBS: Family = Family {
+    standing: 0.3..1.0,
+    lifetime: 0.5..8.0,
+    batch_share: 0.6..1.0,
+    one_off: 0.7,
+    pods_per_node: 5.0..20.0,
+    tenants_per_node: 0.3..2.0,
+    inequality: 0.8..2.0,
+    workloads: 1..=2,
+    peak_load: 0.72..0.96,
+    replicated: 0.1,
+    complication: 0.1,
+};
+
+/// Anything from a slowly filling cluster to one with several tenants for each node.
 const ASSORTED: Family = Family {
     standing: 0.0..1.0,
     lifetime: 0.1..4.0,
-    batch_share: 0.0..1.0,
-    pods_per_node: 5.0..40.0,
-    tenants_per_node: 0.15..3.0,
-    inequality: 0.5..2.2,
-    peak_load: 0.3..0.97,
-    replicated: 0.3,
-    complication: 0.3,
+    batch_share: 0.0..0.6,
+    one_off: 0.3,
+    pods_per_node: 5.0..30.0,
+    tenants_per_node: 0.15..2.0,
+    inequality: 0.5..2.0,
+    workloads: 2..=9,
+    peak_load: 0.5..0.97,
+    replicated: 0.5,
+    complication: 0.35,
 };
 
 /// A cluster of `nodes` nodes that fills up, with tenants that come, grow, churn and go.
 pub fn busy(rng: &mut ChaCha8Rng, nodes: usize) -> Trace {
-    let family = if rng.random_bool(0.7) { SERVICES } else { ASSORTED };
+    let family = match rng.random_range(0..5) {
+        0 => JOBS,
+        1 => ASSORTED,
+        _ => SERVICES,
+    };
     let horizon = log_uniform(rng, 6.0 * HOUR..1500.0 * HOUR);
     let character = Character {
         horizon,
         standing: rng.random_range(family.standing),
         lifetime: horizon * log_uniform(rng, family.lifetime),
         batch_share: rng.random_range(family.batch_share),
+        one_off: family.one_off,
+        elasticity: if rng.random_bool(2.0 * family.complication) { 2.0 } else { 0.0 },
         in_step: family.complication,
     };
     let pods = nodes as f64 * log_uniform(rng, family.pods_per_node);
@@ -83,17 +112,19 @@ pub fn busy(rng: &mut ChaCha8Rng, nodes: usize) -> Trace {
     let fewest = if rng.random_bool(family.replicated) { 2 } else { 1 };
     let [threats, in_order, unsteered_past, unequal_nodes] = [(); 4].map(|()| rng.random_bool(family.complication));
 
-    let (mut jobs, mut workload) = (Vec::new(), 0);
+    let most = rng.random_range(family.workloads).max(fewest);
+
+    let mut jobs: Vec<Job> = Vec::new();
     for (tenant, weight) in weights.iter().enumerate() {
         let born = character.start(rng, 0.0);
-        let shares: Vec<_> = (0..rng.random_range(fewest..=3)).map(|_| log_normal(rng, 0.7)).collect();
+        let shares: Vec<_> = (0..rng.random_range(fewest..=most)).map(|_| log_normal(rng, 0.7)).collect();
         for share in &shares {
             let replicas = (weight * pods_per_weight * share / shares.iter().sum::<f64>()).ceil() as usize;
             let size = UNIT * log_normal(rng, size_spread).min(4.0);
             let requests = Amount { cpu: size as i64, memory: (size * log_normal(rng, shape_spread)) as i64 };
+            let workload = jobs.last().map_or(0, |job| job.pod.workload + 1);
             let pod = Member { tenant: Some(tenant), workload, requests, threat: threat(rng, threats) };
             character.workload(rng, pod, replicas.max(fewest), born, &mut jobs);
-            workload += 1;
         }
     }
     if !in_order {
@@ -101,7 +132,7 @@ pub fn busy(rng: &mut ChaCha8Rng, nodes: usize) -> Trace {
     }
     jobs.sort_by_key(|job| job.arrival);
     if unsteered_past {
-        let unsteered = rng.random_range(..=jobs.len() / 8);
+        let unsteered = rng.random_range(..=jobs.len() / 4);
         jobs[..unsteered].iter_mut().for_each(|job| job.bound = Some(rng.random_range(..nodes)));
     }
     let sizes: Vec<_> =
@@ -149,6 +180,9 @@ struct Character {
     /// The median life of a service's pod.
     lifetime: f64,
     batch_share: f64,
+    one_off: f64,
+    /// At most how many passing pods a service has for each replica.
+    elasticity: f64,
     in_step: f64,
 }
 
@@ -160,6 +194,9 @@ impl Character {
     /// Adds `replicas` chains of pods, in a few waves. A service replaces a pod at once, and a batch job after a pause.
     fn workload(&self, rng: &mut ChaCha8Rng, pod: Member, replicas: usize, born: f64, jobs: &mut Vec<Job>) {
         let batch = rng.random_bool(self.batch_share);
+        if batch && rng.random_bool(self.one_off) {
+            return self.one_offs(rng, pod, replicas, born, jobs);
+        }
         let median =
             if batch { log_uniform(rng, 30.0..self.horizon / 8.0) } else { self.lifetime * log_normal(rng, 1.2) };
         let (scatter, in_step) = (rng.random_range(0.3..2.0), rng.random_bool(self.in_step));
@@ -173,8 +210,7 @@ impl Character {
                 let mut at = wave_start;
                 for _ in 0..6 {
                     let life = (median * log_normal(rng, scatter)).min(self.horizon - at);
-                    let job = Job { pod, arrival: at as i64, duration: (at + life) as i64 - at as i64, bound: None };
-                    jobs.extend(std::iter::repeat_n(job, width));
+                    jobs.extend(std::iter::repeat_n(self.job(pod, at, life), width));
                     at += life + if batch { median * log_normal(rng, 1.0) } else { 0.0 };
                     if at + 1.0 >= self.horizon || rng.random_bool(0.08) {
                         break;
@@ -183,6 +219,30 @@ impl Character {
             }
             wave_start = self.start(rng, born);
         }
+        // Some services also take on pods for a while, as their load rises and falls.
+        let (extra, stay) =
+            (replicas as f64 * self.elasticity * rng.random::<f64>(), self.horizon * log_uniform(rng, 0.003..0.2));
+        for _ in 0..extra as usize {
+            let at = rng.random_range(born..self.horizon);
+            jobs.push(self.job(pod, at, stay * log_normal(rng, 1.5)));
+        }
+    }
+
+    /// Adds jobs of a few pods each, every one a workload of its own, within one spell of activity.
+    fn one_offs(&self, rng: &mut ChaCha8Rng, mut pod: Member, replicas: usize, born: f64, jobs: &mut Vec<Job>) {
+        let (median, scatter) = (self.horizon * log_uniform(rng, 0.004..0.3), rng.random_range(0.7..2.0));
+        let spell = born..born + (self.horizon - born) * rng.random_range(0.1_f64..2.0).min(1.0);
+        let (mut left, ragged) = (4 * replicas, rng.random_range(-1.0_f64..1.0).max(0.0));
+        while left > 0 {
+            let width = (log_normal(rng, 1.0).ceil() as usize).min(left);
+            let (at, life) = (rng.random_range(spell.clone()), median * log_normal(rng, scatter));
+            jobs.extend((0..width).map(|_| self.job(pod, at, life * log_normal(rng, ragged))));
+            (left, pod.workload) = (left - width, pod.workload + 1);
+        }
+    }
+
+    fn job(&self, pod: Member, at: f64, life: f64) -> Job {
+        Job { pod, arrival: at as i64, duration: (at + life).min(self.horizon) as i64 - at as i64, bound: None }
     }
 }
 

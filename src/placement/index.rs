@@ -13,7 +13,7 @@ pub const UNSEEN: usize = usize::MAX;
 /// Threat is summed in this many steps to 1.
 pub const THREAT_STEPS: f32 = 16.0;
 const MAX_THREAT: f32 = 64.0;
-/// A workload's history is halved on reaching this many pods, so that it follows a change.
+/// A history is halved on reaching this many pods, and four more for each that runs, so that it follows a change.
 const HISTORY: i64 = 256;
 
 /// CPU in thousandths and memory in MiB.
@@ -71,8 +71,12 @@ impl Tally {
     const NONE: Self = Self { pods: 0, cpu: 0, memory: 0, since: 0, threat: 0 };
 
     /// The seconds that these pods have run, in all.
-    pub fn seconds(&self, now: i64) -> i64 {
+    fn seconds(&self, now: i64) -> i64 {
         (self.pods * now - self.since).max(0)
+    }
+
+    pub fn mean_seconds(&self, now: i64) -> f32 {
+        self.seconds(now) as f32 / self.pods.max(1) as f32
     }
 }
 
@@ -96,6 +100,31 @@ impl Sub for Tally {
             memory: self.memory - other.memory,
             since: self.since - other.since,
             threat: self.threat - other.threat,
+        }
+    }
+}
+
+/// Some pods that run, and how long earlier ones of their kind ran.
+#[derive(Clone, Copy, Default)]
+pub struct History {
+    pub running: Tally,
+    pub ended: i64,
+    pub ended_seconds: i64,
+}
+
+impl History {
+    /// The seconds run for each pod that ended, which is the likeliest mean lifetime when some still run. `prior`
+    /// counts as one more pod.
+    pub fn life(&self, now: i64, prior: f32) -> f32 {
+        ((self.ended_seconds + self.running.seconds(now)) as f32 + prior) / (self.ended + 1) as f32
+    }
+
+    fn record(&mut self, seconds: i64) {
+        self.ended += 1;
+        self.ended_seconds += seconds.max(0);
+        if self.ended >= HISTORY + 4 * self.running.pods {
+            self.ended /= 2;
+            self.ended_seconds /= 2;
         }
     }
 }
@@ -129,30 +158,31 @@ impl Node {
         self.allocatable.is_none_or(roomy).then_some(tenant)
     }
 
+    /// Whether `pod`'s tenant is here, and no other.
+    pub fn is_own(&self, pod: &Member) -> bool {
+        matches!(self.tenants[..], [(tenant, _)] if Some(tenant) == pod.tenant)
+    }
+
     /// How many pods of other tenants `pod` would be beside.
     pub fn strangers(&self, pod: &Member) -> i64 {
         self.tenants.iter().filter(|(tenant, _)| Some(*tenant) != pod.tenant).map(|(_, tally)| tally.pods).sum()
     }
 }
 
-/// A tenant with running pods.
+/// A tenant's pods.
 #[derive(Clone, Copy, Default)]
 pub struct Tenant {
-    pub running: Tally,
+    pub pods: History,
     /// The nodes that are its [home](Node::home_of).
     pub homes: i64,
-    /// Its pods that ended since it last had none.
-    pub ended: i64,
 }
 
-static NEW_TENANT: Tenant = Tenant { running: Tally::NONE, homes: 0, ended: 0 };
+static NEW_TENANT: Tenant = Tenant { pods: History { running: Tally::NONE, ended: 0, ended_seconds: 0 }, homes: 0 };
 
-/// A workload's running pods, and how long its earlier ones ran.
+/// A workload's pods.
 #[derive(Clone, Copy, Default)]
 pub struct Workload {
-    pub running: Tally,
-    pub ended: i64,
-    pub ended_seconds: i64,
+    pub pods: History,
     /// Sums of its pods' node numbers and of their squares: with no variance, all are on one node.
     node_sum: i64,
     node_squares: i64,
@@ -161,7 +191,7 @@ pub struct Workload {
 impl Workload {
     /// The node that holds all of its running pods, if one does.
     pub fn only_node(&self) -> Option<usize> {
-        let pods = self.running.pods;
+        let pods = self.pods.running.pods;
         let alike = i128::from(pods) * i128::from(self.node_squares) == i128::from(self.node_sum).pow(2);
         (pods > 0 && alike).then(|| (self.node_sum / pods) as usize)
     }
@@ -176,7 +206,7 @@ pub struct Index {
     /// The sum of what nodes offer, with one "pod" for each node.
     pub capacity: Tally,
     /// The pods that have a tenant.
-    pub running: Tally,
+    pub pods: History,
     /// Tenants with a running pod.
     pub active_tenants: i64,
     /// Pairs of pods of different tenants on one node.
@@ -224,7 +254,7 @@ impl Index {
             threat: sign * (pod.threat * THREAT_STEPS) as i64,
         };
         let workload = slot(&mut self.workloads, pod.workload);
-        workload.running += change;
+        workload.pods.running += change;
         workload.node_sum += sign * at as i64;
         workload.node_squares += sign * (at as i64).pow(2);
 
@@ -244,14 +274,11 @@ impl Index {
             Some(group) => node.tenants[group].1 += change,
             None => node.tenants.push((tenant, change)),
         }
-        let tenant = slot(&mut self.tenants, tenant);
-        self.active_tenants -= i64::from(tenant.running.pods > 0);
-        tenant.running += change;
-        self.active_tenants += i64::from(tenant.running.pods > 0);
-        if tenant.running.pods == 0 {
-            *tenant = NEW_TENANT;
-        }
-        self.running += change;
+        let running = &mut slot(&mut self.tenants, tenant).pods.running;
+        self.active_tenants -= i64::from(running.pods > 0);
+        *running += change;
+        self.active_tenants += i64::from(running.pods > 0);
+        self.pods.running += change;
     }
 
     fn count_home(&mut self, node: usize, sign: i64) {
@@ -263,15 +290,15 @@ impl Index {
     /// Notes that `pod`, which is about to be subtracted, ended after `seconds`.
     pub fn record_lifetime(&mut self, pod: &Member, seconds: i64) {
         if let Some(tenant) = pod.tenant {
-            self.tenants[tenant].ended += 1;
+            self.tenants[tenant].pods.record(seconds);
+            self.pods.record(seconds);
         }
-        let workload = &mut self.workloads[pod.workload];
-        workload.ended += 1;
-        workload.ended_seconds += seconds.max(0);
-        if workload.ended == HISTORY {
-            workload.ended /= 2;
-            workload.ended_seconds /= 2;
-        }
+        self.workloads[pod.workload].pods.record(seconds);
+    }
+
+    /// Drops the history of a tenant with no pods, so that its number can serve another.
+    pub fn clear_tenant(&mut self, tenant: usize) {
+        self.tenants[tenant] = Tenant::default();
     }
 
     /// Drops the history of a workload with no pods, so that its number can serve another.

@@ -3,6 +3,7 @@
 //! A live [`Cluster`] and a replayed [`Trace`] fill the same index, and one feature function reads it for the
 //! [`Scorer`]. The scorer's network is trained on a [`Course`].
 
+mod arithmetic;
 mod autoscaler;
 mod cluster;
 mod exposure;

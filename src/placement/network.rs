@@ -3,17 +3,19 @@
 //! From the context, through one hidden layer and directly, it sets a price on each node feature. A node's score is the
 //! sum of its features at those prices, so a candidate costs one short dot product.
 //!
-//! Two things hold by construction. The price of risk is always -1, the unit of all others, so a higher threat always
-//! makes sharing less attractive. And weights, like features, lie on a grid so coarse that floats hold every sum
-//! exactly, so training and both ONNX back ends compute the same scores, in whatever order they add.
+//! Three things hold by construction. The price of risk is always -1, the unit of all others, so a higher threat always
+//! makes sharing less attractive. A node that the tenant has to itself is worth more than any other. And weights, like
+//! features, lie on a grid so coarse that floats hold every sum exactly, so training and both ONNX back ends compute
+//! the same scores, in whatever order they add.
 
 use std::array::from_fn;
 
 use rand::{Rng, RngExt};
 use rand_distr::StandardNormal;
 
-use super::features::{
-    CONTEXT, EMPTY, Features, HOST_SIZE, LAST_HOME, NEWCOMER, NODE, OWN, OWN_ROOM, RISK, SMALL_STRAY,
+use super::{
+    arithmetic::{accumulate, dot},
+    features::{CONTEXT, EMPTY, Features, HOST_SIZE, LAST_HOME, NEWCOMER, NODE, OWN, OWN_ROOM, RISK, SMALL_STRAY},
 };
 use crate::ml::onnx::{Axis, Element, Model, Value};
 
@@ -23,11 +25,11 @@ const PRICE_STEPS: f32 = 128.0;
 /// The features whose price follows the context. The rest have one price each, as every parameter adds noise to training.
 const CONTEXTUAL: [usize; 4] = [EMPTY, NEWCOMER, LAST_HOME, HOST_SIZE];
 
-/// How many numbers training adjusts: base prices but for risk's, contextual prices, and the hidden layer.
-pub const PARAMETERS: usize = NODE - 1 + (CONTEXT - 1 + HIDDEN) * CONTEXTUAL.len() + CONTEXT * HIDDEN;
+/// How many numbers training adjusts: base prices but for the two fixed ones, contextual prices, and the hidden layer.
+pub const PARAMETERS: usize = NODE - 2 + (CONTEXT - 1 + HIDDEN) * CONTEXTUAL.len() + CONTEXT * HIDDEN;
 
 /// The metadata key that marks a placement model, and its value, which changes with the meaning of any feature.
-pub const FORMAT: (&str, &str) = ("wardkeep.placement.format", "2");
+pub const FORMAT: (&str, &str) = ("wardkeep.placement.format", "3");
 /// The name of the model's output.
 pub const SCORES: &str = "scores";
 
@@ -47,7 +49,7 @@ impl Network {
     /// sharing while a node is empty, so training would not learn when that pays.
     pub fn start(rng: &mut impl Rng) -> Self {
         let mut direct = [[0.0; NODE]; CONTEXT];
-        for (feature, price) in [(RISK, -1.0), (OWN, 5.0), (OWN_ROOM, -2.0), (NEWCOMER, -0.75)] {
+        for (feature, price) in [(RISK, -1.0), (OWN, 32.0), (OWN_ROOM, -2.0), (NEWCOMER, -0.75)] {
             direct[0][feature] = price;
         }
         direct[SMALL_STRAY][EMPTY] = -1.5;
@@ -72,10 +74,14 @@ impl Network {
             let change = scale * parameters.next().expect("PARAMETERS counts the weights below");
             *weight = ((*weight + change) * WEIGHT_STEPS).round() / WEIGHT_STEPS;
         };
-        (0..NODE).filter(|&feature| feature != RISK).for_each(|feature| adjust(&mut direct[0][feature], 1.0));
+        (0..NODE)
+            .filter(|&feature| feature != RISK && feature != OWN)
+            .for_each(|feature| adjust(&mut direct[0][feature], 1.25));
         for feature in CONTEXTUAL {
-            direct[1..].iter_mut().for_each(|prices| adjust(&mut prices[feature], 1.0));
-            output.iter_mut().for_each(|prices| adjust(&mut prices[feature], 0.25));
+            // What an empty node is worth depends on the context far more than the others do.
+            let scale = if feature == EMPTY { 1.5 } else { 0.6 };
+            direct[1..].iter_mut().for_each(|prices| adjust(&mut prices[feature], scale));
+            output.iter_mut().for_each(|prices| adjust(&mut prices[feature], scale / 4.0));
         }
         hidden.as_flattened_mut().iter_mut().for_each(|weight| adjust(weight, 0.5));
         Self { hidden, direct, output }
@@ -115,28 +121,4 @@ impl Network {
 /// The place of the first of the highest scores.
 pub fn best(scores: impl Iterator<Item = f32>) -> usize {
     scores.enumerate().fold((0, f32::NEG_INFINITY), |best, next| if next.1 > best.1 { next } else { best }).0
-}
-
-/// `sums` plus `inputs` times the matrix `weights`.
-pub fn accumulate<const N: usize, const M: usize>(
-    mut sums: [f32; M],
-    inputs: &[f32; N],
-    weights: &[[f32; M]; N],
-) -> [f32; M] {
-    for (input, weights) in inputs.iter().zip(weights) {
-        for (sum, weight) in sums.iter_mut().zip(weights) {
-            *sum += input * weight;
-        }
-    }
-    sums
-}
-
-/// In four lanes, which the compiler turns into vector instructions.
-pub fn dot<const N: usize>(left: &[f32; N], right: &[f32; N]) -> f32 {
-    const { assert!(N.is_multiple_of(4)) };
-    let mut lanes = [0.0; 4];
-    for (left, right) in left.as_chunks::<4>().0.iter().zip(right.as_chunks::<4>().0) {
-        lanes = from_fn(|lane| lanes[lane] + left[lane] * right[lane]);
-    }
-    lanes.iter().sum()
 }

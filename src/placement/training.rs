@@ -25,10 +25,10 @@ use super::{
 use crate::ml::{adam::Adam, onnx::Model};
 
 /// The steps that the shipped model was trained for.
-const STEPS: u32 = 500;
+const STEPS: u32 = 400;
 const FINE_TUNING_STEPS: u32 = 100;
 /// Traces in one step.
-const BATCH: u64 = 80;
+const BATCH: u64 = 96;
 /// The standard deviation of the exploration.
 const SIGMA: f32 = 0.2;
 /// Adam's first step size, which falls to a tenth.
@@ -36,9 +36,9 @@ const RATE: f32 = 0.04;
 /// Draws parameters back to the start, so that those which hardly matter do not wander.
 const DECAY: f32 = 0.04;
 /// The most that one trace may say for or against a change.
-const CLIP: f64 = 0.25;
+const CLIP: f64 = 0.12;
 /// Exposure of this many neighbours for each pod counts as little.
-const LITTLE: f64 = 0.1;
+const LITTLE: f64 = 0.06;
 const CHECKPOINTS: u32 = 10;
 const VALIDATION_TRACES: u32 = 128;
 
@@ -136,7 +136,7 @@ impl<'a> Course<'a> {
     /// Even in fine-tuning some traces are of a quiet cluster, which a busy one's trace never shows.
     fn lesson(&self, rng: &mut ChaCha8Rng) -> Trace {
         match self {
-            _ if rng.random_bool(0.25) => generator::quiet(rng),
+            _ if rng.random_bool(0.2) => generator::quiet(rng),
             Self::Own(source) => source.draw(rng),
             Self::Generated => {
                 let nodes = if rng.random_bool(0.12) { 3.0..32.0 } else { 32.0..64.0 };
@@ -179,8 +179,16 @@ impl Validation {
 }
 
 fn learned_cost(trace: &Trace, network: &Network) -> f64 {
-    let mut features = Features::default();
+    let (mut features, mut own) = (Features::default(), Vec::new());
     cost(trace, |index, pod, nodes, now| {
+        // No other node can outscore one of the tenant's own, and describing them would take most of the time.
+        own.clear();
+        own.extend(nodes.iter().filter(|&&node| index.node(node).is_own(pod)));
+        let nodes = match own[..] {
+            [] => nodes,
+            [only] => return only,
+            _ => &own,
+        };
         features.describe(index, pod, nodes, now);
         nodes[network::best(network.scores(&features))]
     })
@@ -200,4 +208,21 @@ pub(super) fn stream(seed: u64, number: u64) -> ChaCha8Rng {
     let mut rng = ChaCha8Rng::seed_from_u64(seed);
     rng.set_stream(number);
     rng
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+    use crate::placement::Scorer;
+
+    #[test]
+    fn training_plays_the_very_policy_that_is_served() {
+        let network = Network::from_onnx(&Model::from_bytes(SHIPPED).unwrap()).unwrap();
+        let scorer = Scorer::shipped().unwrap();
+        for number in 0..8 {
+            let trace = Course::Generated.lesson(&mut stream(7, number));
+            let served = cost(&trace, |index, pod, nodes, now| scorer.best(index, pod, nodes, now).unwrap());
+            assert_eq!(learned_cost(&trace, &network), served);
+        }
+    }
 }

@@ -113,7 +113,7 @@ fn draw(reports: &[Report], folder: &Path) -> anyhow::Result<()> {
         });
         chart.save(&folder.join(file))
     };
-    plot("reward.svg", "Each learner's own reward, in training", "total reward", |it, setting| it.rewards[setting])?;
-    plot("slowdown.svg", "Slowdown, in training", "mean slowdown", |it, _| it.slowdown)?;
-    plot("attacks.svg", "Pairs that reach t2, in training", "attacks in an episode", |it, _| it.attacks)
+    plot("reward.svg", "Each learner's own reward", "total reward", |it, setting| it.rewards[setting])?;
+    plot("slowdown.svg", "Slowdown", "mean slowdown", |it, _| it.slowdown)?;
+    plot("attacks.svg", "Pairs that reach t2", "attacks in an episode", |it, _| it.attacks)
 }

@@ -15,8 +15,8 @@ use super::{
 use crate::{
     ml::adam::Adam,
     placement::{
+        arithmetic::{accumulate, dot},
         exposure::together,
-        network::{accumulate, dot},
     },
 };
 
@@ -55,8 +55,8 @@ impl Agent {
         choices[draw(&choices, rng)].place
     }
 
-    /// Plays `jobs` several times, takes one gradient step, and returns the episodes.
-    pub fn learn(&mut self, jobs: &[Job], mitigation: Mitigation, rng: &mut ChaCha8Rng) -> [Machine; EPISODES] {
+    /// Plays `jobs` several times, and takes one gradient step.
+    pub fn learn(&mut self, jobs: &[Job], mitigation: Mitigation, rng: &mut ChaCha8Rng) {
         let mut decisions = Vec::new();
         let episodes: [_; EPISODES] = from_fn(|episode| {
             Machine::run(jobs, |machine| {
@@ -83,7 +83,6 @@ impl Agent {
             }
         }
         self.adam.descend(self.weights.as_flattened_mut(), gradient.as_flattened(), RATE);
-        episodes
     }
 
     fn propagate(&self, choice: &Choice, slope: f32, gradient: &mut Weights) {

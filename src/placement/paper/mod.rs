@@ -14,7 +14,9 @@ use super::training::stream;
 
 /// The sets of jobs that every method is judged on. Training plays none of them.
 const TEST_SETS: usize = 500;
+/// A learning curve has this many points, each on this many of the test sets.
 const CURVE_POINTS: u32 = 50;
+const CURVE_SETS: usize = 100;
 
 /// How much a pair's time together weighs (equation 2).
 #[derive(Clone, Copy, Debug, PartialEq)]
@@ -76,11 +78,11 @@ pub struct Report {
     pub method: Method,
     /// On the test sets.
     pub measures: Measures,
-    /// For a learner: an iteration, and the measures of the training episodes since the last point.
+    /// For a learner: how it did after so many iterations.
     pub curve: Vec<(u32, Measures)>,
 }
 
-/// Trains a learner for each mitigation, calling `iterated` after each iteration of each, and judges every method.
+/// Trains a learner for each mitigation, calling `iterated` at each iteration of each, and judges every method.
 pub fn run(seed: u64, iterations: u32, iterated: impl Fn() + Sync) -> Vec<Report> {
     let mut rng = stream(seed, 0);
     let tests: Vec<_> = (0..TEST_SETS).map(|_| machine::jobs(&mut rng)).collect();
@@ -91,8 +93,13 @@ pub fn run(seed: u64, iterations: u32, iterated: impl Fn() + Sync) -> Vec<Report
             Method::Sjf => judge(&tests, |machine| first_by(machine, |job| job.length)),
             Method::Tetris => judge(&tests, |machine| first_by(machine, |job| Reverse(machine.alignment(job)))),
             Method::Drl(mitigation) => {
-                let agent;
-                (agent, curve) = train(mitigation, iterations, &mut rng, &iterated);
+                let agent = train(mitigation, iterations, &mut rng, |iteration, agent| {
+                    if iteration.is_multiple_of(iterations.div_ceil(CURVE_POINTS)) {
+                        let mut rng = stream(seed, 2);
+                        curve.push((iteration, judge(&tests[..CURVE_SETS], |machine| agent.act(machine, &mut rng))));
+                    }
+                    iterated();
+                });
                 judge(&tests, |machine| agent.act(machine, &mut rng))
             }
         };
@@ -102,23 +109,15 @@ pub fn run(seed: u64, iterations: u32, iterated: impl Fn() + Sync) -> Vec<Report
     methods.collect::<Vec<_>>().into_par_iter().map(report).collect()
 }
 
-fn train(
-    mitigation: Mitigation,
-    iterations: u32,
-    rng: &mut ChaCha8Rng,
-    iterated: impl Fn(),
-) -> (Agent, Vec<(u32, Measures)>) {
-    let (mut agent, mut curve, mut episodes) = (Agent::new(rng), Vec::new(), Vec::new());
+/// `watch` is shown the agent before each iteration.
+fn train(mitigation: Mitigation, iterations: u32, rng: &mut ChaCha8Rng, mut watch: impl FnMut(u32, &Agent)) -> Agent {
     // Every learner meets the same jobs in the same order, so that their curves can be compared.
-    let mut lessons = stream(rng.random(), 0);
-    for iteration in 1..=iterations {
-        episodes.extend(agent.learn(&machine::jobs(&mut lessons), mitigation, rng));
-        if iteration.is_multiple_of(iterations.div_ceil(CURVE_POINTS)) {
-            curve.push((iteration, measure(&std::mem::take(&mut episodes))));
-        }
-        iterated();
+    let (mut agent, mut lessons) = (Agent::new(rng), stream(rng.random(), 0));
+    for iteration in 0..iterations {
+        watch(iteration, &agent);
+        agent.learn(&machine::jobs(&mut lessons), mitigation, rng);
     }
-    (agent, curve)
+    agent
 }
 
 /// The place of the visible job with the least `key`, of those that can start now.
@@ -129,10 +128,7 @@ fn first_by<K: Ord>(machine: &Machine, key: impl Fn(&Job) -> K) -> Option<usize>
 }
 
 fn judge(tests: &[Vec<Job>], mut scheduler: impl FnMut(&Machine) -> Option<usize>) -> Measures {
-    measure(&tests.iter().map(|jobs| Machine::run(jobs, &mut scheduler)).collect::<Vec<_>>())
-}
-
-fn measure(episodes: &[Machine]) -> Measures {
+    let episodes: Vec<_> = tests.iter().map(|jobs| Machine::run(jobs, &mut scheduler)).collect();
     let mean = |of: &dyn Fn(&Machine) -> f64| episodes.iter().map(of).sum::<f64>() / episodes.len() as f64;
     Measures {
         rewards: MITIGATIONS.map(|mitigation| mean(&|it| it.rewards(mitigation).iter().sum())),
@@ -150,7 +146,7 @@ mod tests {
         let (mut rng, setting) = (stream(1, 1), 2);
         let tests: Vec<_> = (0..40).map(|_| machine::jobs(&mut rng)).collect();
         let [before, after] = [0, 120].map(|iterations| {
-            let (agent, _) = train(MITIGATIONS[setting], iterations, &mut rng, || ());
+            let agent = train(MITIGATIONS[setting], iterations, &mut rng, |_, _| ());
             judge(&tests, |machine| agent.act(machine, &mut rng))
         });
         assert!(after.rewards[setting] > 0.7 * before.rewards[setting], "{before:?} {after:?}");
