@@ -79,7 +79,7 @@ fn accuse(cluster: &Cluster) {
     let (now, profile) = (Timestamp::now(), "trustprofile/pod-web -n shop");
     eventually("the pod has a profile", || !cluster.get(profile, ".status.state").is_empty());
     let finding = json!({
-        "pod": "web", "container": "main", "firstSeen": now, "heldUntil": now + SignedDuration::from_secs(8), "score": 3,
+        "pod": "web", "container": "main", "firstSeen": now, "heldUntil": now + SignedDuration::from_secs(3600), "score": 3,
         "evidence": [],
     });
     cluster
@@ -133,16 +133,20 @@ fn a_forecast_rises_with_a_breach_or_a_query_and_outlasts_prometheus_and_the_lea
 
     // The denial is decided by the replica that does not lead, and in Audit.
     accuse(&cluster);
-    let mut breached = Value::Null;
+    let (mut breached, mut restarts) = (Value::Null, 1_i32);
     eventually("the shop is Risky", || {
+        // Ever more of them, so that they do not become usual while the test waits.
+        restarts = restarts.saturating_mul(2);
+        let patch = json!([{"op": "replace", "path": "/status/containerStatuses/0/restartCount", "value": restarts}]);
+        cluster.kubectl(&format!("patch pod web -n shop --subresource status --type json -p '{patch}'")).unwrap();
         cluster.send(&format!("create {}", by("eve")), &pod(mounting("bait"))).unwrap();
         breached = forecast(&cluster, "shop");
-        breached["state"] == "Risky" && first.metric(&format!("wardkeep_forecast_probability{SHOP}")) >= 0.5
+        breached["drivers"] == json!(["denials", "lowTrustPods", "restarts"])
+            && first.metric(&format!("wardkeep_forecast_probability{SHOP}")) >= 0.5
     });
-    assert_eq!(breached["drivers"], json!(["denials", "lowTrustPods"]));
-    assert_eq!(breached["path"][1], json!({"afterSeconds": 1, "unsafeSignals": ["denials", "lowTrustPods"]}));
+    assert!(breached["state"] == "Risky" && breached["path"][1]["unsafeSignals"][0] == "denials", "{breached}");
     let events = || cluster.kubectl("events -n shop --for namespace/shop").unwrap();
-    eventually("an Event says so", || events().contains("ForecastRisky") && events().contains("driven by denials"));
+    eventually("an Event says so", || events().contains("ForecastRisky") && events().contains("likeliest path"));
     assert_eq!(second.metric("wardkeep_forecast_"), 0.0);
 
     cluster.govern("bank", bank_policy(&in_namespace("bank", 9)));

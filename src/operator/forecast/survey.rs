@@ -44,6 +44,10 @@ impl Survey {
                 reading.low_trust_pods += u64::from(untrusted);
             }
         }
+        for (namespace, _) in operator.context.coverage.covered() {
+            let exposure = operator.placement.exposure_of(&namespace).weight;
+            readings.entry(namespace).or_default().exposure = exposure;
+        }
         readings
     }
 }

@@ -59,7 +59,6 @@ impl Placement {
     }
 
     /// The exposure of a covered namespace. Only the leader knows it.
-    #[expect(dead_code, reason = "the forecast is about to read it")]
     pub fn exposure_of(&self, namespace: &str) -> Exposure {
         self.term.lock().survey.namespaces.get(namespace).copied().unwrap_or_default()
     }
