@@ -46,7 +46,7 @@ enum Command {
     /// Print the files and flags with which an API server has reads judged, and sends its audit events.
     ApiServerConfig(doors::ApiServerConfig),
     /// Serve the webhooks and reconcile (the chart runs this).
-    Operator(Serve<operator::Options>),
+    Operator(Box<Serve<operator::Options>>),
     /// Follow and score a node's container logs (the chart runs this).
     Agent(Serve<agent::Options>),
     /// Rank nodes for the second scheduler (the chart runs this).

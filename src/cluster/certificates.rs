@@ -2,7 +2,7 @@
 //!
 //! Each replica signs a serving certificate for itself when it starts; that key never leaves its memory.
 
-use std::sync::Arc;
+use std::{fmt, sync::Arc};
 
 use anyhow::Context;
 use k8s_openapi::{ByteString, api::core::v1::Secret};
@@ -10,10 +10,16 @@ use kube::{Api, api::PostParams};
 use rcgen::{
     BasicConstraints, CertificateParams, DnType, ExtendedKeyUsagePurpose, IsCa, Issuer, KeyPair, KeyUsagePurpose,
 };
-use rustls::{ServerConfig, crypto::CryptoProvider, pki_types::PrivateKeyDer};
+use rustls::{
+    ServerConfig,
+    crypto::CryptoProvider,
+    pki_types::PrivateKeyDer,
+    server::{ClientHello, ResolvesServerCert},
+    sign::CertifiedKey,
+};
 use sha2::{Digest, Sha256};
 
-use super::names;
+use super::{Issued, names};
 
 const CERTIFICATE: &str = "ca.crt";
 const KEY: &str = "ca.key";
@@ -70,22 +76,50 @@ impl Authority {
         Token(format!("{:x}", Sha256::new().chain_update(purpose).chain_update(Sha256::digest(&self.key)).finalize()))
     }
 
-    /// The TLS settings of a server that is known as `hosts`.
-    pub fn server(&self, hosts: Vec<String>) -> anyhow::Result<Arc<ServerConfig>> {
+    /// The TLS settings of the operator of `namespace`, which the API server may also know as `alias`.
+    pub fn server(
+        &self,
+        namespace: &str,
+        alias: Option<&str>,
+        issued: Option<Arc<Issued>>,
+    ) -> anyhow::Result<Arc<ServerConfig>> {
+        let own_host = names::operator_host(namespace);
+        let hosts = [own_host.clone(), names::service_host(namespace)].into_iter().chain(alias.map(Into::into));
         let issuer = KeyPair::from_pem(&self.key)
             .and_then(|key| Issuer::from_ca_cert_pem(&self.certificate, key))
             .with_context(|| format!("the Secret {} holds no usable CA; remove its data", names::AUTHORITY))?;
-        let mut params = CertificateParams::new(hosts)?;
+        let mut params = CertificateParams::new(Vec::from_iter(hosts))?;
         params.distinguished_name.push(DnType::CommonName, names::OPERATOR);
         params.extended_key_usages = vec![ExtendedKeyUsagePurpose::ServerAuth];
         let key = KeyPair::generate()?;
         let chain = vec![params.signed_by(&key, &issuer)?.der().clone()];
+        let own = CertifiedKey::from_der(chain, PrivateKeyDer::Pkcs8(key.serialize_der().into()), &provider())?.into();
         let mut config = ServerConfig::builder_with_provider(provider())
             .with_safe_default_protocol_versions()?
             .with_no_client_auth()
-            .with_single_cert(chain, PrivateKeyDer::Pkcs8(key.serialize_der().into()))?;
+            .with_cert_resolver(Arc::new(Certificates { own_host, own, issued }));
         config.alpn_protocols = vec![b"h2".into(), b"http/1.1".into()];
         Ok(Arc::new(config))
+    }
+}
+
+/// Those who were given Wardkeep's CA ask for `own_host`. Only webhook calls can get an issued certificate.
+struct Certificates {
+    own_host: String,
+    own: Arc<CertifiedKey>,
+    issued: Option<Arc<Issued>>,
+}
+
+impl ResolvesServerCert for Certificates {
+    fn resolve(&self, hello: ClientHello<'_>) -> Option<Arc<CertifiedKey>> {
+        let issued = self.issued.as_ref().filter(|_| hello.server_name() != Some(&self.own_host));
+        Some(issued.and_then(|it| it.key()).unwrap_or_else(|| self.own.clone()))
+    }
+}
+
+impl fmt::Debug for Certificates {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        f.debug_struct("Certificates").finish_non_exhaustive()
     }
 }
 

@@ -13,7 +13,12 @@ pub const AUTHORITY: &str = "wardkeep-ca";
 /// The ConfigMap in which the leader tells the agents its address and whom to trust.
 pub const LEADER: &str = "wardkeep-leader";
 
-/// The name in the operator's certificate. It is never looked up, so no cluster DNS is needed.
+/// The name by which those who hold Wardkeep's CA verify the operator. It is never looked up, so no DNS is needed.
 pub fn operator_host(namespace: &str) -> String {
+    format!("{OPERATOR}.{namespace}.internal")
+}
+
+/// The name by which the API server verifies the operator when it calls a webhook.
+pub fn service_host(namespace: &str) -> String {
     format!("{OPERATOR}.{namespace}.svc")
 }

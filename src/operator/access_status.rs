@@ -12,8 +12,6 @@ use crate::{
 
 /// An identity gets another Event when it has been quiet for this long.
 const QUIET: Period = Period::minutes(5);
-/// The API server refuses an Event with a longer note.
-const NOTE_LIMIT: usize = 1024;
 
 pub fn status(news: &News, policy: &Policy, old: Option<&AccessStatus>, now: Timestamp) -> AccessStatus {
     AccessStatus {
@@ -53,7 +51,7 @@ pub fn events(old: Option<&AccessStatus>, new: &AccessStatus) -> Vec<Event> {
         list(new).iter().filter(move |it| !is_told(it)).map(move |it| Event {
             type_: EventType::Warning,
             reason: reason.into(),
-            note: Some(it.message[..it.message.floor_char_boundary(NOTE_LIMIT)].into()),
+            note: Some(it.message.clone()),
             // The recorder folds Events that differ only in their note into one series.
             action: format!("Judge {:.100}", it.identity.replace(|it: char| !it.is_ascii_graphic(), "?")),
             secondary: None,

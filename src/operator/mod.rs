@@ -10,6 +10,7 @@ mod lease;
 mod peers;
 mod policy_status;
 mod register;
+mod reports;
 mod rulings;
 mod scheduler;
 mod trust;
@@ -19,6 +20,7 @@ use std::{net::SocketAddr, sync::Arc, time::Duration};
 use anyhow::{Context as _, ensure};
 use checkpoint::Checkpoint;
 
+use futures::future::OptionFuture;
 use jiff::Timestamp;
 use k8s_openapi::api::core::v1::{ConfigMap, Pod, Secret};
 use kube::{Api, api::Patch};
@@ -36,8 +38,8 @@ use warp::Filter;
 use crate::{
     api::TrustOverride,
     cluster::{
-        Authority, Cache, Coverage, PodView, Process, Profiles, Tolerant, applying, constraints, every, metric, names,
-        protocol::Leader, serve,
+        Authority, Cache, Coverage, Issued, PodView, Process, Profiles, Tolerant, applying, constraints, every, metric,
+        names, protocol::Leader, serve,
     },
     domain::{Agent, Period},
     engine::{Exceptions, Gate},
@@ -64,9 +66,18 @@ pub struct Options {
     /// This replica's pod.
     #[arg(long)]
     pod_name: String,
-    /// The version of the second kube-scheduler, such as v1.34.3.
+    /// The version of the second kube-scheduler, such as v1.34.3. Without one, no pod is steered.
     #[arg(long)]
-    scheduler_version: Version,
+    scheduler_version: Option<Version>,
+    /// Removes the trust annotations from pods and workloads, instead of writing them.
+    #[arg(long)]
+    no_annotations: bool,
+    /// Writes OpenReports, while the cluster has those resources.
+    #[arg(long)]
+    open_reports: bool,
+    /// A Secret with tls.crt, tls.key and ca.crt, as cert-manager writes it, for the admission webhooks to serve.
+    #[arg(long, value_name = "NAME")]
+    tls_secret: Option<String>,
     /// Gives nodes profiles from their own logs, which are gathered for this long.
     #[arg(long, value_name = "DURATION")]
     node_learn_for: Option<Period>,
@@ -116,7 +127,7 @@ pub async fn run(process: Process, options: Options) -> anyhow::Result<()> {
         return Ok(());
     };
     let operator = Arc::new(operator?);
-    let trust = trust::Trust::watch(operator.clone(), options.node_learn_for).await?;
+    let trust = trust::Trust::watch(operator.clone(), options.node_learn_for, !options.no_annotations).await?;
     let scheduler = SchedulerWatch::start(&operator, options.scheduler_version).await?;
     let mut checkpoint = Checkpoint::restore(&operator).await.context("cannot restore the access history")?;
     let peers = Peers::new(operator.clone(), &authority, &options)?;
@@ -126,8 +137,9 @@ pub async fn run(process: Process, options: Options) -> anyhow::Result<()> {
     let (break_glass, exempt) = (options.exempt_group.clone(), options.exempt_user.clone());
     let rulings = rulings::keep(&operator, Exceptions { break_glass, exempt, ..Exceptions::default() });
 
-    let url_host = options.webhook_url.as_ref().and_then(|url| url.host()).map(str::to_owned);
-    let tls = authority.server([names::operator_host(&namespace)].into_iter().chain(url_host).collect())?;
+    let issued = OptionFuture::from(options.tls_secret.as_deref().map(|name| Issued::watch(&operator.process, name)));
+    let issued = issued.await.transpose()?;
+    let tls = authority.server(&namespace, options.webhook_url.as_ref().and_then(|url| url.host()), issued.clone())?;
     let doors = authorizer::route(operator.context.clone(), client.clone(), &authority)
         .or(audit::route(operator.context.clone(), client, &authority, options.audit_forwarder))
         .unify();
@@ -138,6 +150,7 @@ pub async fn run(process: Process, options: Options) -> anyhow::Result<()> {
 
     let mut registration = Registration::new(Registrar {
         authority: authority.clone(),
+        issued: issued.clone(),
         namespace: namespace.clone(),
         url: options.webhook_url.map(|url| url.to_string()),
         exempt_namespaces: operator.context.coverage.exempt().to_vec(),
@@ -161,15 +174,17 @@ pub async fn run(process: Process, options: Options) -> anyhow::Result<()> {
         tokio::join!(
             advertise(&operator, address, &authority),
             trust.lead(),
+            OptionFuture::from(options.open_reports.then(|| reports::keep(&operator))),
             placement::lead(&operator),
             checkpoint.keep(&operator),
             policy_status::keep(&operator, &mut registration, &scheduler, &forecasts),
             forecasts.lead(&operator),
         );
     });
+    let renewals = OptionFuture::from(issued.as_ref().map(|it| it.keep(&operator.process.client)));
     let result = tokio::select! {
         () = stop.cancelled() => Ok(()),
-        _ = async { tokio::join!(lead, habits, rulings, peers.share(noted), scheduler.keep(&operator)) } => Ok(()),
+        _ = async { tokio::join!(lead, renewals, habits, rulings, peers.share(noted), scheduler.keep(&operator)) } => Ok(()),
         result = guard(&operator, &authority, &secrets) => result,
     };
 

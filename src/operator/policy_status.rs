@@ -7,7 +7,6 @@ use kube::{
     Api, Resource, ResourceExt,
     api::{DeleteParams, PostParams},
 };
-use kube_runtime::events::Recorder;
 
 use super::{
     Operator, PASS, access_status,
@@ -18,7 +17,7 @@ use super::{
 };
 use crate::{
     api::{Conditions, RiskPolicy, RiskPolicyStatus, TrustOverride, whole_seconds},
-    cluster::{every, names},
+    cluster::{Events, every},
     domain::{ForecastStatus, Policy},
     webhook::access::News,
 };
@@ -31,7 +30,7 @@ pub async fn keep(
 ) {
     let policies = Api::<RiskPolicy>::all(operator.process.client.clone());
     let overrides = Api::<TrustOverride>::all(operator.process.client.clone());
-    let recorder = Recorder::new(operator.process.client.clone(), names::WARDKEEP.into());
+    let recorder = Events::new(&operator.process.client);
     let mut ticks = every(PASS);
     loop {
         ticks.tick().await;
@@ -61,8 +60,8 @@ pub async fn keep(
             let updated = RiskPolicy { status: Some(status), ..RiskPolicy::clone(&resource) };
             let written = async {
                 policies.replace_status(&name, &PostParams::default(), &updated).await?;
-                for event in &events {
-                    recorder.publish(event, &resource.object_ref(&())).await?;
+                for event in events {
+                    recorder.publish(event, &resource.object_ref(&())).await;
                 }
                 kube::Result::<()>::Ok(())
             };

@@ -8,8 +8,16 @@ use kube::ResourceExt;
 use super::Operator;
 use crate::{
     api::{Action, TrustOverride},
+<<<<<<< Updated upstream
     cluster::every,
     domain::{DataObject, Period},
+=======
+    cluster::{
+        decisions::{Kind, Record},
+        every,
+    },
+    domain::DataObject,
+>>>>>>> Stashed changes
     engine::{Exceptions, History},
 };
 
@@ -39,11 +47,7 @@ fn apply(Operator { context, overrides, .. }: &Operator, configured: &Exceptions
     rulings.sort_by_key(|ruling| ruling.covers_until());
     for ruling in rulings.iter().filter(|ruling| ruling.uid().is_some_and(|uid| !taught.contains(&uid))) {
         let charged = teach(&mut context.desk.history.write(), ruling);
-        let spec = &ruling.spec;
-        tracing::info!(
-            ruling = ruling.name_any(), action = ?spec.action, spec.identity, spec.author, spec.reason, charged,
-            "a person has ruled"
-        );
+        log(ruling, charged);
     }
     *taught = rulings.iter().filter_map(|ruling| ruling.uid()).collect();
 
@@ -52,6 +56,20 @@ fn apply(Operator { context, overrides, .. }: &Operator, configured: &Exceptions
     let pauses: Vec<_> = rulings.iter().filter(|ruling| ruling.spec.action == Action::Pause).collect();
     let is_paused = |name: &String| pauses.iter().any(|it| it.spec.policy.as_ref().is_none_or(|policy| policy == name));
     context.coverage.pause(context.coverage.resources().iter().map(|it| it.name_any()).filter(is_paused).collect());
+}
+
+fn log(ruling: &TrustOverride, charged: Option<usize>) {
+    let (name, spec) = (ruling.name_any(), &ruling.spec);
+    let workload = spec.workload.as_ref().map(ToString::to_string);
+    let objects = spec.objects.iter().map(|it| DataObject::from(it).to_string()).collect();
+    let (author, expires) = (spec.author.as_deref(), ruling.expires());
+    Record {
+        subject: spec.identity.as_deref().or(workload.as_deref()).or(spec.policy.as_deref()).unwrap_or("*"),
+        namespace: spec.workload.as_ref().map(|it| it.namespace.as_str()),
+        message: spec.reason.as_deref().unwrap_or_default(),
+        kind: Kind::Ruling { ruling: &name, action: spec.action, author, objects, expires, charged },
+    }
+    .log();
 }
 
 /// For a leak, returns how many were charged with it.

@@ -39,6 +39,8 @@ impl FromStr for Version {
 /// Why steering is suspended.
 #[derive(Clone, Copy, Debug, PartialEq, thiserror::Error)]
 pub enum Trouble {
+    #[error("the chart's scheduler.enabled is off; new pods go to the default scheduler")]
+    NoScheduler,
     #[error(
         "the scheduler may be as new as the API server or one minor version older; helm upgrade picks the right one"
     )]
@@ -69,22 +71,23 @@ impl Facts {
 }
 
 pub struct SchedulerWatch {
-    version: Version,
+    version: Option<Version>,
     api_server_minor: AtomicU32,
     lease: LeaseWatch,
 }
 
 impl SchedulerWatch {
-    pub async fn start(operator: &Operator, version: Version) -> anyhow::Result<Self> {
+    pub async fn start(operator: &Operator, version: Option<Version>) -> anyhow::Result<Self> {
         let lease = LeaseWatch::start(&operator.process, names::SCHEDULER).await;
         Ok(Self { version, api_server_minor: api_server_version(operator).await?.0.into(), lease })
     }
 
     pub fn trouble(&self, operator: &Operator, now: Timestamp) -> Option<Trouble> {
+        let Some(scheduler) = self.version else { return Some(Trouble::NoScheduler) };
         let pods = operator.context.pods.all();
         let queued = pods.iter().filter(|pod| pod.phase == Phase::Queued && pod.scheduler == names::WARDKEEP);
         let facts = Facts {
-            scheduler: self.version,
+            scheduler,
             api_server: Version(self.api_server_minor.load(Ordering::Relaxed)),
             renewed: self.lease.holder().map(|(_, renewed)| renewed),
             oldest_queued: queued.map(|pod| pod.created).min(),

@@ -10,17 +10,19 @@ use serde_json::{Value, json};
 
 use super::{Hook, access::rules, placement};
 use crate::{
-    cluster::{Authority, names},
+    cluster::{Authority, Issued, names},
     domain::{Isolation, Mode, Policy},
     engine::NAME_LABEL,
 };
 
 const TIMEOUT_SECONDS: u8 = 3;
 
-/// What does not change while the operator runs.
+/// All that the webhooks depend on, beside the policies.
 pub struct Registrar {
     /// Signs the serving certificate and makes the paths.
     pub authority: Authority,
+    /// A certificate whose CA is trusted too.
+    pub issued: Option<Arc<Issued>>,
     /// Wardkeep's own namespace.
     pub namespace: String,
     /// Where to call instead of the Service.
@@ -91,7 +93,8 @@ impl Registrar {
             Some(url) => json!({"url": format!("{}{path}", url.trim_end_matches('/'))}),
             None => json!({"service": {"namespace": self.namespace, "name": names::OPERATOR, "path": path}}),
         };
-        client["caBundle"] = BASE64_STANDARD.encode(self.authority.certificate()).into();
+        let issuer = self.issued.as_ref().and_then(|it| it.authority()).unwrap_or_default();
+        client["caBundle"] = BASE64_STANDARD.encode([self.authority.certificate(), &issuer].concat()).into();
         json!({
             "name": format!("{}.wardkeep.dev", hook.name()),
             "admissionReviewVersions": ["v1"],

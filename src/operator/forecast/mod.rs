@@ -14,7 +14,6 @@ use std::{
 pub use self::prometheus::Endpoint;
 use self::prometheus::Prometheus;
 use jiff::Timestamp;
-use kube_runtime::events::Recorder;
 use parking_lot::Mutex;
 use report::{Gauges, Series};
 use shelf::Shelf;
@@ -23,7 +22,7 @@ use survey::Survey;
 use super::{Operator, PASS};
 use crate::{
     api::RiskPolicy,
-    cluster::{every, names},
+    cluster::{Events, every},
     domain::{ForecastStatus, Policy, SilentQuery},
     forecast::Watch,
 };
@@ -82,7 +81,7 @@ impl Forecasts {
         namespaces.clear();
         let mut shelf = Shelf::new(&operator.process);
         let mut restored = shelf.restore().await;
-        let recorder = Recorder::new(operator.process.client.clone(), names::WARDKEEP.into());
+        let recorder = Events::new(&operator.process.client);
         let (mut survey, mut series, mut ticks) = (Survey::start(operator), self.gauges.series(), every(PASS));
         loop {
             ticks.tick().await;
@@ -106,9 +105,7 @@ impl Forecasts {
             }
             let writes = async {
                 for (event, about) in events {
-                    if let Err(error) = recorder.publish(&event, &about).await {
-                        tracing::warn!(%error, "cannot publish an Event");
-                    }
+                    recorder.publish(event, &about).await;
                 }
                 shelf.tend(&mut namespaces).await;
             };
@@ -151,7 +148,7 @@ async fn assess(namespaces: &mut Namespaces) -> Vec<report::Notice> {
         }
         *assessed = Some(Instant::now());
         if watch.outlook().state != before {
-            tracing::info!(namespace, from = ?before, state = ?watch.outlook().state, why = %watch.outlook(), "the forecast changed");
+            report::log(namespace, &policy.name, before, watch.outlook());
         }
         events.extend(report::event(namespace, before, watch.outlook()));
         // The operator's other loops share this task.

@@ -7,7 +7,10 @@ use kube_runtime::events::{Event, EventType};
 use prometheus::{GaugeVec, Opts};
 
 use crate::{
-    cluster::metric,
+    cluster::{
+        decisions::{Kind, Record},
+        metric,
+    },
     domain::{ForecastStatus, NamespaceForecast, Outlook, RiskState, SilentQuery},
 };
 
@@ -36,6 +39,13 @@ pub fn status(outlooks: &[(&str, &Outlook)], silent_queries: Vec<SilentQuery>) -
     }
 }
 
+/// Puts a change of state in the decision log.
+pub fn log(namespace: &str, policy: &str, from: RiskState, outlook: &Outlook) {
+    let &Outlook { state, probability, ref drivers, .. } = outlook;
+    let kind = Kind::Forecast { policy, from, state, probability, drivers };
+    Record { subject: namespace, namespace: Some(namespace), message: &outlook.to_string(), kind }.log();
+}
+
 /// The Event for a change from `before`, if an alarm began, worsened or ended. It is about the namespace and in it.
 pub fn event(namespace: &str, before: RiskState, outlook: &Outlook) -> Option<Notice> {
     let type_ = match (before.is_alarm(), outlook.state.is_alarm()) {
@@ -44,9 +54,6 @@ pub fn event(namespace: &str, before: RiskState, outlook: &Outlook) -> Option<No
         _ => return None,
     };
     let (reason, action) = (format!("Forecast{:?}", outlook.state), "Forecast".into());
-    // The API server refuses a note of over 1 KiB.
-    let mut note = outlook.to_string();
-    note.truncate(note.floor_char_boundary(1000));
     let about = ObjectReference {
         api_version: Some("v1".into()),
         kind: Some("Namespace".into()),
@@ -54,7 +61,7 @@ pub fn event(namespace: &str, before: RiskState, outlook: &Outlook) -> Option<No
         namespace: Some(namespace.into()),
         ..ObjectReference::default()
     };
-    Some((Event { type_, reason, note: Some(note), action, secondary: None }, about))
+    Some((Event { type_, reason, note: Some(outlook.to_string()), action, secondary: None }, about))
 }
 
 /// The forecast's metrics. Their label is not called `namespace`, which a scrape would rename.

@@ -7,11 +7,15 @@ use kube::{
     Api, Client,
     api::{DeleteParams, EvictParams, PostParams, Preconditions},
 };
-use kube_runtime::events::{Event, EventType, Recorder};
+use kube_runtime::events::{Event, EventType};
 use prometheus::{IntCounterVec, Opts};
 
 use crate::{
-    cluster::{metric, names},
+    cluster::{
+        Events,
+        decisions::{Kind, Record},
+        metric,
+    },
     placement::live::Resident,
 };
 
@@ -44,7 +48,8 @@ impl Removal {
 
     pub async fn announce(&self, client: &Client) {
         let (namespace, name) = (&self.pod.workload.namespace, &self.pod.name);
-        tracing::warn!(namespace, pod = name, reason = self.reason, why = self.why, "evicted a pod");
+        let kind = Kind::Eviction { reason: self.reason, workload: self.pod.workload.to_string() };
+        Record { subject: name, namespace: Some(namespace), message: &self.why, kind }.log();
         EVICTIONS.with_label_values(&[self.reason]).inc();
         let pod = ObjectReference {
             api_version: Some("v1".into()),
@@ -56,9 +61,7 @@ impl Removal {
         };
         let (reason, note) = (self.reason.into(), Some(self.why.clone()));
         let event = Event { type_: EventType::Warning, reason, note, action: "Evict".into(), secondary: None };
-        if let Err(error) = Recorder::new(client.clone(), names::WARDKEEP.into()).publish(&event, &pod).await {
-            tracing::warn!(%error, "cannot publish an Event");
-        }
+        Events::new(client).publish(event, &pod).await;
     }
 
     fn params(&self) -> DeleteParams {

@@ -48,12 +48,17 @@ pub struct Trust {
     /// The nodes and how they are learned, unless their logs are left alone.
     nodes: Option<(Cache<NodeView>, TrustPolicy)>,
     models: Models,
+    annotates: bool,
     /// Present while this replica leads, from its first pass on. Agents wait for it without blocking a webhook's thread.
     ledger: Mutex<Option<Ledger>>,
 }
 
 impl Trust {
-    pub async fn watch(operator: Arc<Operator>, node_learn_for: Option<Period>) -> anyhow::Result<Arc<Self>> {
+    pub async fn watch(
+        operator: Arc<Operator>,
+        node_learn_for: Option<Period>,
+        annotates: bool,
+    ) -> anyhow::Result<Arc<Self>> {
         let mut nodes = None;
         if let Some(learn_for) = node_learn_for {
             let (api, home) = (Api::all(operator.process.client.clone()), operator.process.namespace.clone());
@@ -63,7 +68,7 @@ impl Trust {
         }
         let (workloads, models) =
             tokio::join!(Workloads::watch(&operator.process.client), Models::watch(&operator.process));
-        Ok(Arc::new(Self { operator, workloads, nodes, models, ledger: Mutex::default() }))
+        Ok(Arc::new(Self { operator, workloads, nodes, models, annotates, ledger: Mutex::default() }))
     }
 
     pub fn routes(self: &Arc<Self>) -> serve::Routes {
@@ -109,6 +114,7 @@ impl Trust {
                 .map(|(namespace, policy)| (namespace, policy.trust))
                 .collect(),
             node_policy,
+            without_annotations: !self.annotates,
             nodes,
             pods: context.pods.all(),
             workloads: self.workloads.all(),

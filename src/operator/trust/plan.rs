@@ -39,6 +39,8 @@ pub struct Snapshot {
     /// By covered namespace.
     pub policies: HashMap<String, TrustPolicy>,
     pub node_policy: TrustPolicy,
+    /// Whether annotations are removed instead of written.
+    pub without_annotations: bool,
     pub nodes: Vec<Arc<NodeView>>,
     pub pods: Vec<Arc<PodView>>,
     pub workloads: HashMap<Workload, WorkloadView>,
@@ -69,6 +71,7 @@ struct Case<'a> {
     profile: Option<&'a TrustProfile>,
     rulings: Rulings<'a>,
     findings: Vec<Finding>,
+    without_annotations: bool,
 }
 
 /// Brings the ledger up to date, and returns the writes, those of Untrusted workloads first.
@@ -126,6 +129,7 @@ fn cases<'a>(snapshot: &'a Snapshot, ledger: &Ledger, now: Timestamp) -> BTreeMa
         }
     }
     for (workload, case) in &mut cases {
+        case.without_annotations = snapshot.without_annotations;
         let policy = case.policy.or(snapshot.policies.get(&workload.namespace).copied());
         let learn_for = case.profile.and_then(|profile| profile.spec.learn_for);
         case.policy = policy.map(|policy| TrustPolicy { learn_for: learn_for.unwrap_or(policy.learn_for), ..policy });
@@ -190,7 +194,7 @@ impl Case<'_> {
             }
             Some(profile) => {
                 let status = profile::status(profile, &members, findings.clone(), ledger, now);
-                standing = Some(status.standing()).filter(|_| covered);
+                standing = Some(status.standing()).filter(|_| covered && !self.without_annotations);
                 if Some(&status) != old {
                     writes.push(Write::Status(
                         TrustProfile { status: Some(status), ..profile.clone() },

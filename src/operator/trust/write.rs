@@ -6,16 +6,21 @@ use std::{
 };
 
 use futures::{StreamExt, stream};
+use jiff::Timestamp;
 use kube::{
     Api, Client, Resource, ResourceExt,
     api::{DeleteParams, DynamicObject, Patch, PatchParams, PostParams, Preconditions},
 };
-use kube_runtime::events::{Event, EventType, Recorder};
+use kube_runtime::events::{Event, EventType};
 
 use super::{models::Models, plan::Write, workloads};
 use crate::{
     api::TrustProfile,
-    cluster::{Process, names},
+    cluster::{
+        Events, Process,
+        decisions::{Kind, Record},
+        names,
+    },
     domain::{TrustState, Workload},
     operator::PASS,
 };
@@ -30,18 +35,14 @@ const TIMEOUT: Duration = Duration::from_secs(5);
 
 pub struct Writer {
     client: Client,
-    recorder: Recorder,
+    events: Events,
     /// Until when each object is left alone.
     refused: HashMap<Workload, Instant>,
 }
 
 impl Writer {
     pub fn new(Process { client, .. }: &Process) -> Self {
-        Self {
-            client: client.clone(),
-            recorder: Recorder::new(client.clone(), names::WARDKEEP.into()),
-            refused: HashMap::new(),
-        }
+        Self { client: client.clone(), events: Events::new(client), refused: HashMap::new() }
     }
 
     pub async fn send(&mut self, mut writes: Vec<Write>, models: &Models) {
@@ -96,8 +97,15 @@ impl Writer {
     async fn announce(&self, profile: &TrustProfile, before: Option<TrustState>) -> kube::Result<()> {
         let Some(status) = profile.status.as_ref().filter(|status| Some(status.state) != before) else { return Ok(()) };
         let why = status.conditions.first().map(|condition| condition.message.clone());
-        let score = status.score.map(|score| score.get());
-        tracing::info!(workload = %profile.workload(), state = %status.state, score, why, "trust changed");
+        let standing = status.findings.iter().filter(|finding| finding.stands(Timestamp::now()));
+        let evidence = standing.flat_map(|finding| &finding.evidence).map(|it| it.observed.as_str()).collect();
+        Record {
+            subject: &profile.workload().to_string(),
+            namespace: profile.metadata.namespace.as_deref(),
+            message: why.as_deref().unwrap_or_default(),
+            kind: Kind::Trust { from: before, state: status.state, score: status.score, evidence },
+        }
+        .log();
         let type_ = match (before, status.state) {
             (_, TrustState::Untrusted) => EventType::Warning,
             (Some(TrustState::Untrusted), _) => EventType::Normal,
@@ -105,9 +113,7 @@ impl Writer {
         };
         let event =
             Event { type_, reason: status.state.to_string(), note: why, action: "Assess".into(), secondary: None };
-        if let Err(error) = self.recorder.publish(&event, &profile.object_ref(&())).await {
-            tracing::warn!(%error, "cannot publish an Event");
-        }
+        self.events.publish(event, &profile.object_ref(&())).await;
         Ok(())
     }
 }
