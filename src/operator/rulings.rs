@@ -8,16 +8,11 @@ use kube::ResourceExt;
 use super::Operator;
 use crate::{
     api::{Action, TrustOverride},
-<<<<<<< Updated upstream
-    cluster::every,
-    domain::{DataObject, Period},
-=======
     cluster::{
         decisions::{Kind, Record},
         every,
     },
-    domain::DataObject,
->>>>>>> Stashed changes
+    domain::{DataObject, Period},
     engine::{Exceptions, History},
 };
 
