@@ -28,6 +28,7 @@ pub struct Cluster {
     folder: TempDir,
     /// Replicas share a port, on different loopback addresses.
     pub port: u16,
+    pub extender_port: u16,
 }
 
 /// A Wardkeep process. Dropping it kills it, and prints its log if the test fails.
@@ -46,7 +47,7 @@ impl Cluster {
             .stdout(Stdio::piped())
             .spawn()
             .unwrap();
-        let mut cluster = Self { control_plane, folder, port: free_port() };
+        let mut cluster = Self { control_plane, folder, port: free_port(), extender_port: free_port() };
         cluster.await_api_server();
         let install = format!(
             "install wardkeep charts/wardkeep -n {HOME} --create-namespace --set operator.replicas=0,scheduler.replicas=0"
@@ -198,12 +199,17 @@ impl Cluster {
         daemon
     }
 
-    /// Starts the second kube-scheduler with the chart's configuration. Its extender's port has no listener.
+    /// Starts the extender where [`scheduler`](Self::scheduler) calls it.
+    pub fn extender(&self) -> Daemon {
+        self.daemon("extender", "extender", &format!("--listen 127.0.0.1:{}", self.extender_port))
+    }
+
+    /// Starts the second kube-scheduler with the chart's configuration, but not its extender.
     pub fn scheduler(&self) -> Daemon {
         let config = self.get(&format!("configmap/wardkeep-scheduler -n {HOME}"), r".data.config\.yaml");
         let mut config: Value = serde_saphyr::from_str(&config).unwrap();
         config["clientConnection"]["kubeconfig"] = json!(self.kubeconfig("scheduler", "second-scheduler"));
-        config["extenders"][0]["urlPrefix"] = json!(format!("http://127.0.0.1:{}", free_port()));
+        config["extenders"][0]["urlPrefix"] = json!(format!("http://127.0.0.1:{}", self.extender_port));
         let path = self.path("second-scheduler.yaml");
         fs::write(&path, config.to_string()).unwrap();
         self.spawn(
@@ -214,6 +220,7 @@ impl Cluster {
     }
 
     fn kubeconfig(&self, component: &str, name: &str) -> PathBuf {
+        let component = if component == "extender" { "scheduler" } else { component };
         let mut config: Value = serde_json::from_str(&self.kubectl("config view --raw -o json").unwrap()).unwrap();
         config["users"][0]["user"] =
             json!({"token": self.kubectl(&format!("create token wardkeep-{component} -n {HOME}")).unwrap()});

@@ -4,6 +4,7 @@
 
 mod aiming;
 mod api;
+mod burst;
 mod doors;
 mod forecast;
 mod gate;
