@@ -73,6 +73,8 @@ scheduler:
     tag: ""
   # On the pod's loopback.
   extenderPort: 8888
+  # A ConfigMap whose key placement.onnx holds a model from `wardkeep placement train`, to replace the built-in one.
+  modelConfigMap: ""
   resources:
     requests: {cpu: 50m, memory: 128Mi}
   extenderResources:

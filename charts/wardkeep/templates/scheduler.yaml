@@ -71,8 +71,17 @@ spec:
             - extender
             - --namespace={{ .Release.Namespace }}
             - --listen=127.0.0.1:{{ .Values.scheduler.extenderPort }}
+            {{- if .Values.scheduler.modelConfigMap }}
+            - --model=/etc/wardkeep/model/placement.onnx
+          volumeMounts:
+            - {name: model, mountPath: /etc/wardkeep/model, readOnly: true}
+            {{- end }}
           resources: {{ toJson .Values.scheduler.extenderResources }}
       volumes:
+        {{- with .Values.scheduler.modelConfigMap }}
+        - name: model
+          configMap: {name: {{ quote . }}}
+        {{- end }}
         - name: config
           configMap: {name: wardkeep-scheduler}
 ---
