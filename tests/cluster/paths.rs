@@ -142,7 +142,7 @@ fn injector(cluster: &Cluster) -> tokio::runtime::Runtime {
     let client = json!({"url": format!("https://{}", listener.local_addr().unwrap()), "caBundle": BASE64_STANDARD.encode(authority.certificate())});
     runtime.spawn(serve::tls(
         listener,
-        authority.server(vec!["127.0.0.1".into()]).unwrap(),
+        authority.server(HOME, Some("127.0.0.1"), None).unwrap(),
         inject.boxed(),
         Default::default(),
     ));
