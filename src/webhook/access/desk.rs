@@ -13,7 +13,10 @@ use super::{List, News, Note, marks::Mark, message};
 use crate::{
     access::knowledge::Scored,
     api::{Denial, Door, whole_seconds},
-    cluster::metric,
+    cluster::{
+        decisions::{Kind, Record},
+        metric,
+    },
     domain::{Cause, Decision, Mode, Period, Policy, Verdict},
     engine::{Error, Exceptions, Gate, Hearing, History, Inquiry, Observation},
 };
@@ -130,7 +133,7 @@ impl Desk {
         } else {
             let why = message::explain(&hearing, door, inquiry.answer);
             if memory != Memory::Nothing || *verdict == Verdict::Deny {
-                self.report(door, &hearing, inquiry, &why);
+                self.report(door, &hearing, inquiry, &why, memory != Memory::Nothing);
             }
             match (mode, verdict) {
                 (Mode::Enforce, Verdict::Deny) => Reply::Refuse(why),
@@ -186,14 +189,34 @@ impl Desk {
         }
     }
 
-    fn report(&self, door: Door, Hearing { policy, judgement, .. }: &Hearing<'_>, inquiry: Inquiry<'_>, why: &str) {
+    fn report(
+        &self,
+        door: Door,
+        Hearing { policy, judgement, .. }: &Hearing<'_>,
+        inquiry: Inquiry<'_>,
+        why: &str,
+        counted: bool,
+    ) {
         let (mode, request, Decision { verdict, cause, risk, .. }) =
             (policy.access_mode(), inquiry.request, &judgement.decision);
-        tracing::warn!(
-            ?door, policy = policy.name, %mode, %verdict, %cause, risk, user = request.agent.name,
-            impersonator = inquiry.impersonator.map(|it| &it.name),
-            workload = request.workload.as_ref().map(ToString::to_string), why, "unusual access"
-        );
+        let kind = Kind::Access {
+            time: request.at,
+            policy: &policy.name,
+            mode,
+            door,
+            verdict: *verdict,
+            refused: (mode, *verdict) == (Mode::Enforce, Verdict::Deny) && door != Door::Audit,
+            counted,
+            cause: *cause,
+            risk: *risk,
+            user: &request.agent.name,
+            impersonator: inquiry.impersonator.map(|it| it.name.as_str()),
+            verb: request.verb,
+            objects: judgement.refused.iter().map(ToString::to_string).collect(),
+            workload: request.workload.as_ref().map(ToString::to_string),
+        };
+        let namespace = request.objects.first().and_then(|object| object.namespace.as_deref());
+        Record { subject: &judgement.subject, namespace, message: why, kind }.log();
         let list = match (cause, verdict) {
             (Cause::BreakGlass, _) => List::BreakGlass,
             (_, Verdict::Deny) => List::Denials,
