@@ -33,18 +33,21 @@ impl Pace {
     }
 
     /// Leaves out today, which is being judged, and the busiest day, on which the agent first met its habits.
+    ///
+    /// That may take two days, so once there are enough of them a usual burst is one that has come three times.
     pub fn usual(&self, now: Seconds) -> Usual {
         let today = self.today(now);
         let past = today.saturating_sub(DAYS - 1)..today;
-        let (mut sum, mut most, mut bursts) = (0, 0, [0; 2]);
+        let (mut sum, mut most, mut bursts) = (0, 0, [0; 3]);
         for day in self.days.iter().take(past.end).skip(past.start) {
             sum += u32::from(day.total);
             most = most.max(u32::from(day.total));
-            bursts = [bursts[0].max(day.busiest_hour), bursts[1].max(bursts[0].min(day.busiest_hour))];
+            bursts[2] = bursts[2].max(day.busiest_hour);
+            bursts.sort_by_key(|&burst| std::cmp::Reverse(burst));
         }
         Usual {
             per_day: (sum - most) as f32 / (past.len().max(2) - 1) as f32 / f32::from(WHOLE),
-            per_burst: f32::from(bursts[1]) / f32::from(WHOLE),
+            per_burst: f32::from(bursts[if past.len() < 4 { 1 } else { 2 }]) / f32::from(WHOLE),
         }
     }
 
@@ -92,6 +95,12 @@ mod tests {
         assert_eq!((usual.per_day, usual.per_burst), (0.0, 0.0));
         let usual = after(&[40, 10, 20], true);
         assert_eq!((usual.per_day, usual.per_burst), (15.0, 20.0));
+    }
+
+    #[test]
+    fn two_days_of_meeting_ones_habits_leave_no_lasting_allowance() {
+        assert_eq!(after(&[40, 20, 0, 0], true).per_burst, 0.0);
+        assert_eq!(after(&[40, 20, 0, 20], true).per_burst, 20.0);
     }
 
     #[test]

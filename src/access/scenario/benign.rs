@@ -11,9 +11,9 @@ pub fn episode(stage: &mut Stage, actor: &Actor) {
     if actor.role != Role::Person && stage.chance(0.1) {
         stage.trust = Some(TrustState::Suspect);
     }
-    if stage.chance(0.15) {
-        mistakes(stage, actor);
-    }
+    let stumbled = stage.chance(0.15) && mistakes(stage, actor) >= 3;
+    // Honest work that has just been refused several times goes on modestly.
+    let actor = &Actor { appetite: if stumbled { 4 } else { actor.appetite }, ..actor.clone() };
     match actor.role {
         _ if actor.pace > 0 => (0..stage.count(2, 12)).for_each(|_| actor.explore(stage)),
         Role::Person if actor.fresh && stage.chance(0.6) => onboarding(stage, actor),
@@ -30,14 +30,16 @@ pub fn episode(stage: &mut Stage, actor: &Actor) {
     drift(stage, actor);
 }
 
-/// A few requests that RBAC refuses: a wrong context, a missing role.
-fn mistakes(stage: &mut Stage, actor: &Actor) {
-    for _ in 0..stage.count(1, if actor.role == Role::Person { 4 } else { 3 }) {
+/// A few requests that RBAC refuses: a wrong context, a missing role. Returns their number.
+fn mistakes(stage: &mut Stage, actor: &Actor) -> u32 {
+    let count = stage.count(1, if actor.role == Role::Person { 4 } else { 3 });
+    for _ in 0..count {
         let namespace = stage.name();
         let secret = stage.secret(&namespace);
         stage.ask(&actor.name, vec![secret], Answer::Forbidden);
         stage.pause(1.0, 10.0 * MINUTE);
     }
+    count
 }
 
 /// Now and then, one more Secret.

@@ -13,6 +13,7 @@ pub enum Role {
     Person,
 }
 
+#[derive(Clone)]
 pub struct Actor {
     pub name: String,
     pub role: Role,
