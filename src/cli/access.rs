@@ -1,5 +1,7 @@
-//! `wardkeep access`: the gate and its trees, away from a cluster.
+//! `wardkeep access`: the gate, its audit events and its trees.
 
+mod forward;
+mod model;
 mod replay;
 mod table;
 
@@ -13,6 +15,10 @@ use crate::access::training::{Lessons, SHIPPED_SEED};
 pub enum Command {
     /// Shows what Enforce would have done with the requests in Kubernetes audit logs.
     Replay(replay::Arguments),
+    /// Sends audit events to the operator, which learns habits and detects misuse from them.
+    Forward(forward::Arguments),
+    /// Shows which classifier a cluster's gate serves and how its retraining went, or rolls it back.
+    Model(model::Arguments),
     /// Trains boosted trees on a table of numbers, such as one row of totals for each user.
     Train(table::Train),
     /// Gives each row of a table its probability of misuse, by a model from `train`.
@@ -33,6 +39,8 @@ impl Command {
     pub fn run(self) -> anyhow::Result<ExitCode> {
         match self {
             Self::Replay(arguments) => return replay::run(&arguments),
+            Self::Forward(arguments) => return forward::run(arguments),
+            Self::Model(arguments) => return model::run(&arguments),
             Self::Train(arguments) => table::train(&arguments)?,
             Self::Predict(arguments) => table::predict(&arguments)?,
             Self::TrainGate { model, seed } => {

@@ -11,6 +11,7 @@ mod peers;
 mod policy_status;
 mod register;
 mod reports;
+mod retraining;
 mod rulings;
 mod scheduler;
 mod trust;
@@ -31,6 +32,7 @@ use lease::LeaseWatch;
 use peers::Peers;
 use prometheus::IntGauge;
 use register::Registration;
+use retraining::Retraining;
 use scheduler::{SchedulerWatch, Version};
 use tokio::sync::{mpsc, watch};
 use warp::Filter;
@@ -133,6 +135,7 @@ pub async fn run(process: Process, options: Options) -> anyhow::Result<()> {
     let peers = Peers::new(operator.clone(), &authority, &options)?;
     peers.catch_up().await;
     let forecasts = forecast::Forecasts::new(options.prometheus_url.clone());
+    let retraining = Retraining::start(&operator).await;
     let habits = habits::keep(&operator);
     let (break_glass, exempt) = (options.exempt_group.clone(), options.exempt_user.clone());
     let rulings = rulings::keep(&operator, Exceptions { break_glass, exempt, ..Exceptions::default() });
@@ -177,6 +180,7 @@ pub async fn run(process: Process, options: Options) -> anyhow::Result<()> {
             OptionFuture::from(options.open_reports.then(|| reports::keep(&operator))),
             placement::lead(&operator),
             checkpoint.keep(&operator),
+            retraining.lead(),
             policy_status::keep(&operator, &mut registration, &scheduler, &forecasts),
             forecasts.lead(&operator),
         );
@@ -184,6 +188,7 @@ pub async fn run(process: Process, options: Options) -> anyhow::Result<()> {
     let renewals = OptionFuture::from(issued.as_ref().map(|it| it.keep(&operator.process.client)));
     let result = tokio::select! {
         () = stop.cancelled() => Ok(()),
+        () = retraining.follow() => Ok(()),
         _ = async { tokio::join!(lead, renewals, habits, rulings, peers.share(noted), scheduler.keep(&operator)) } => Ok(()),
         result = guard(&operator, &authority, &secrets) => result,
     };
