@@ -1,0 +1,69 @@
+-- wrk's script for benches/admission. Its arguments: the review's template, the phase, the number of identities, a seed.
+--
+-- In the phase `habits` each identity in turn mounts all of its own 2 to 60 Secrets. In `departures` one mounts two of
+-- them and up to three others, or one in the next namespace, which is too little to be denied.
+
+local template, phase, agents
+local turn = 0
+refused = 0
+
+function init(args)
+  template = io.open(args[1]):read("*a"):gsub('"%$SECRETS"', "$SECRETS")
+  phase, agents = args[2], tonumber(args[3])
+  math.randomseed(tonumber(args[4]))
+  turn = math.random(agents)
+end
+
+local function mount(volumes, agent, word)
+  local name = ("app%d-%s"):format(agent, word)
+  volumes[#volumes + 1] = ('{"name":"%s","secret":{"secretName":"%s","defaultMode":420}}'):format(word, name)
+end
+
+-- Names that differ only in digits would be one family to the gate.
+local function word(stem, index)
+  return stem .. string.char(97 + index % 26, 97 + math.floor(index / 26))
+end
+
+function request()
+  turn = turn + 1
+  local agent = phase == "habits" and turn % agents or math.random(agents) - 1
+  local team, volumes = agent % 20, {}
+  for index = 1, phase == "habits" and 2 + agent % 59 or 2 do
+    mount(volumes, agent, word("usual", index))
+  end
+  if phase == "departures" then
+    local first = math.random(3)
+    local abroad = math.random(4) == 1
+    for index = first, abroad and first or math.random(first, 3) do
+      mount(volumes, agent, word("other", abroad and 1 or index))
+    end
+    if abroad then
+      team, volumes = (team + 1) % 20, { volumes[3] }
+    end
+  end
+  local fields = {
+    USER = agent % 3 == 0 and ("person-%d"):format(agent) or ("system:serviceaccount:ci:deployer-%d"):format(agent),
+    NAME = "checkout-" .. agent,
+    NAMESPACE = "team-" .. team,
+    SECRETS = table.concat(volumes, ","),
+  }
+  return wrk.format("POST", nil, { ["Content-Type"] = "application/json" }, (template:gsub("%$(%u+)", fields)))
+end
+
+function response(status, _, body)
+  if status ~= 200 or not body:find('"allowed":true', 1, true) then
+    refused = refused + 1
+  end
+end
+
+local worker
+
+function setup(thread)
+  worker = thread
+end
+
+function done(summary, latency)
+  local errors = summary.errors
+  local failed = worker:get("refused") + errors.connect + errors.read + errors.write + errors.timeout
+  print(summary.requests .. " " .. failed .. " " .. latency:percentile(99) / 1000)
+end

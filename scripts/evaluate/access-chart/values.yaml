@@ -1,0 +1,4 @@
+# A change of this renames one Secret, as Kustomize would.
+setting: first
+# Secrets that a later version of the application needs.
+extras: []
