@@ -1425,6 +1425,59 @@ spec:
       status: {}
 
 ---
+# Source: wardkeep/templates/priority-class.yaml
+apiVersion: scheduling.k8s.io/v1
+kind: PriorityClass
+metadata:
+  name: wardkeep
+  labels:
+    app.kubernetes.io/name: wardkeep
+    app.kubernetes.io/instance: "wardkeep"
+    app.kubernetes.io/version: "0.1.0"
+description: Wardkeep's pods are placed before others, and evicted after them.
+value: 1000000
+# Installing in Audit must not displace anybody's pod.
+preemptionPolicy: Never
+
+---
+# Source: wardkeep/templates/network-policy.yaml
+# Only ingress: the API server, which every component calls, has no address that a chart could know.
+apiVersion: networking.k8s.io/v1
+kind: NetworkPolicy
+metadata:
+  name: wardkeep-metrics
+  labels:
+    app.kubernetes.io/name: wardkeep
+    app.kubernetes.io/instance: "wardkeep"
+    app.kubernetes.io/version: "0.1.0"
+  namespace: "wardkeep-system"
+spec:
+  podSelector:
+    matchLabels: {app.kubernetes.io/name: wardkeep}
+  policyTypes: [Ingress]
+  ingress:
+    - ports: [{port: 9090, protocol: TCP}]
+---
+# Source: wardkeep/templates/network-policy.yaml
+apiVersion: networking.k8s.io/v1
+kind: NetworkPolicy
+metadata:
+  name: wardkeep-operator
+  labels:
+    app.kubernetes.io/name: wardkeep
+    app.kubernetes.io/instance: "wardkeep"
+    app.kubernetes.io/version: "0.1.0"
+  namespace: "wardkeep-system"
+spec:
+  podSelector:
+    matchLabels:
+      app.kubernetes.io/name: wardkeep
+      app.kubernetes.io/component: operator
+  policyTypes: [Ingress]
+  ingress:
+    - ports: [{port: 8443, protocol: TCP}]
+
+---
 # Source: wardkeep/templates/operator.yaml
 apiVersion: policy/v1
 kind: PodDisruptionBudget
@@ -1597,6 +1650,21 @@ rules:
   # The admission policy below confines this to Wardkeep's labels.
   - {apiGroups: [""], resources: [nodes], verbs: [patch]}
 ---
+# Source: wardkeep/templates/reports-rbac.yaml
+apiVersion: rbac.authorization.k8s.io/v1
+kind: ClusterRole
+metadata:
+  name: wardkeep-reports
+  labels:
+    app.kubernetes.io/name: wardkeep
+    app.kubernetes.io/instance: "wardkeep"
+    app.kubernetes.io/version: "0.1.0"
+rules:
+  - apiGroups: [openreports.io]
+    resources: [reports, clusterreports]
+    resourceNames: [wardkeep]
+    verbs: [list, create, patch, delete]
+---
 # Source: wardkeep/templates/scheduler-rbac.yaml
 apiVersion: rbac.authorization.k8s.io/v1
 kind: ClusterRole
@@ -1649,6 +1717,20 @@ metadata:
 roleRef: {apiGroup: rbac.authorization.k8s.io, kind: ClusterRole, name: "wardkeep-placement"}
 subjects:
   - {kind: ServiceAccount, name: wardkeep-operator, namespace: "wardkeep-system"}
+---
+# Source: wardkeep/templates/reports-rbac.yaml
+apiVersion: rbac.authorization.k8s.io/v1
+kind: ClusterRoleBinding
+metadata:
+  name: wardkeep-reports
+  labels:
+    app.kubernetes.io/name: wardkeep
+    app.kubernetes.io/instance: "wardkeep"
+    app.kubernetes.io/version: "0.1.0"
+roleRef: {apiGroup: rbac.authorization.k8s.io, kind: ClusterRole, name: "wardkeep-reports"}
+subjects:
+  - {kind: ServiceAccount, name: wardkeep-operator, namespace: "wardkeep-system"}
+
 ---
 # Source: wardkeep/templates/scheduler-rbac.yaml
 # The built-in roles follow the cluster's version, as the scheduler's image does. They cover the extender's pods,
@@ -1826,6 +1908,7 @@ spec:
     spec:
       serviceAccountName: wardkeep-agent
       enableServiceLinks: false
+      priorityClassName: "wardkeep"
       nodeSelector: {"kubernetes.io/os":"linux"}
       tolerations: [{"operator":"Exists"}]
       imagePullSecrets: []
@@ -1906,6 +1989,7 @@ spec:
     spec:
       serviceAccountName: wardkeep-operator
       enableServiceLinks: false
+      priorityClassName: "wardkeep"
       nodeSelector: {"kubernetes.io/os":"linux"}
       tolerations: []
       imagePullSecrets: []
@@ -1953,6 +2037,7 @@ spec:
             - --listen=0.0.0.0:8443
             - --pod-name=$(POD_NAME)
             - --scheduler-version=v1.34.3
+            - --open-reports
             - --node-learn-for=24h
             - "--exempt-group=wardkeep:break-glass"
           resources: {"limits":{"memory":"1Gi"},"requests":{"cpu":"50m","memory":"128Mi"}}
@@ -1992,6 +2077,7 @@ spec:
     spec:
       serviceAccountName: wardkeep-scheduler
       enableServiceLinks: false
+      priorityClassName: "wardkeep"
       nodeSelector: {"kubernetes.io/os":"linux"}
       tolerations: []
       imagePullSecrets: []
@@ -2088,25 +2174,6 @@ metadata:
     app.kubernetes.io/instance: "wardkeep"
     app.kubernetes.io/version: "0.1.0"
   annotations: {admissions.enforcer/disabled: "true"}
----
-# Source: wardkeep/templates/default-policy.yaml
-apiVersion: wardkeep.dev/v1alpha1
-kind: RiskPolicy
-metadata:
-  name: default
-  labels:
-    app.kubernetes.io/name: wardkeep
-    app.kubernetes.io/instance: "wardkeep"
-    app.kubernetes.io/version: "0.1.0"
-spec:
-  mode: Audit
-  priority: -1000
-  namespaceSelector:
-    matchExpressions:
-      - key: kubernetes.io/metadata.name
-        operator: NotIn
-        values: [kube-node-lease, kube-public, kube-system, "wardkeep-system"]
-
 ---
 # Source: wardkeep/templates/operator-rbac.yaml
 # RBAC cannot limit a patch to some fields, and whoever can change a pod template can mount any Secret.

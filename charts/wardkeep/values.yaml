@@ -3,14 +3,35 @@ image:
   repository: localhost/wardkeep
   # By default, the chart's appVersion.
   tag: ""
+  # Such as sha256:1f3a..., instead of a tag.
+  digest: ""
   pullPolicy: IfNotPresent
+# A mirror, such as mirror.example.com/cache. It replaces the host in both images' repositories.
+imageRegistry: ""
 imagePullSecrets: []
 
-# A tracing filter, such as `debug` or `info,wardkeep=debug`.
+# For all of Wardkeep's pods.
+podLabels: {}
+podAnnotations: {}
+priorityClass:
+  # The chart's class displaces no running pod. To use one of your own, turn this off and give its name.
+  create: true
+  name: wardkeep
+  value: 1000000
+
+# A tracing filter, such as `debug` or `info,wardkeep=debug`. The decision log is written whatever it says.
 logLevel: info
 
 defaultPolicy:
   # The RiskPolicy `default`: every non-system namespace, in Audit, below any policy of yours.
+  enabled: true
+
+workloadAnnotations:
+  # Copies the trust state and score onto pods and workloads. Turning it off removes them.
+  enabled: true
+
+openReports:
+  # Writes a Report for each namespace, and a ClusterReport, if the cluster has those CRDs.
   enabled: true
 
 # Identities whose access is never judged, and never blocked while Wardkeep is down.
@@ -37,15 +58,42 @@ nodeLogs:
 forecast:
   # The Prometheus that answers the policies' forecast.queries, such as http://prometheus-operated.monitoring:9090.
   prometheusUrl: ""
-  # A PrometheusRule, which needs the Prometheus Operator.
   alert:
-    enabled: false
-    # The probability of a risky state, in percent, from which it fires.
+    # The probability of a risky state, in percent, from which WardkeepNamespaceAtRisk fires.
     probability: 50
-    # For your Prometheus's ruleSelector.
-    labels: {}
+
+monitoring:
+  # A ServiceMonitor and a PrometheusRule, which need the Prometheus Operator.
+  serviceMonitor:
+    enabled: false
+    interval: 30s
+  alerts:
+    enabled: false
+  # For your Prometheus's serviceMonitorSelector and ruleSelector.
+  labels: {}
+  # A ConfigMap for Grafana's sidecar.
+  dashboard:
+    enabled: false
+    labels: {grafana_dashboard: "1"}
+
+networkPolicy:
+  # Closes every port of Wardkeep's pods but the operator's and the metrics'.
+  enabled: true
+  # The peers that the API server calls from, such as {ipBlock: {cidr: 172.16.0.0/28}}. With none, anybody may connect.
+  # Wardkeep's own pods and the audit forwarders' namespaces always may.
+  apiServerFrom: []
+  # The peers that may scrape. With none, anybody may, and the metrics name namespaces and nodes.
+  metricsFrom: []
+
+certManager:
+  # The webhooks show the API server a certificate from cert-manager, instead of one from Wardkeep's own CA.
+  enabled: false
+  # Such as {kind: ClusterIssuer, name: company}. It must fill in ca.crt. By default, a self-signed Issuer.
+  issuerRef: {}
 
 operator:
+  # Without it there are no webhooks and no agents: only the scheduler is left, for pods that name it.
+  enabled: true
   replicas: 2
   # On a private GKE cluster, the control plane reaches this port only through a firewall rule.
   port: 8443
@@ -56,6 +104,8 @@ operator:
   tolerations: []
 
 agent:
+  # Without it no logs are scored, and workloads stay Unknown.
+  enabled: true
   # The kubelet's podLogsDir.
   logDir: /var/log/pods
   resources:
@@ -66,6 +116,8 @@ agent:
   tolerations: [{operator: Exists}]
 
 scheduler:
+  # Without it no pod is steered.
+  enabled: true
   replicas: 2
   image:
     repository: registry.k8s.io/kube-scheduler

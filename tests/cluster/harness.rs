@@ -39,7 +39,8 @@ pub struct Daemon {
 }
 
 impl Cluster {
-    pub fn start() -> Self {
+    /// With nothing installed.
+    pub fn bare() -> Self {
         let folder = tempfile::tempdir().unwrap();
         let control_plane = Command::new("scripts/control-plane")
             .arg(folder.path())
@@ -49,6 +50,11 @@ impl Cluster {
             .unwrap();
         let mut cluster = Self { control_plane, folder, port: free_port(), extender_port: free_port() };
         cluster.await_api_server();
+        cluster
+    }
+
+    pub fn start() -> Self {
+        let cluster = Self::bare();
         let install = format!(
             "install wardkeep charts/wardkeep -n {HOME} --create-namespace --set operator.replicas=0,scheduler.replicas=0"
         );

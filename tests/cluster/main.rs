@@ -5,7 +5,9 @@
 mod aiming;
 mod api;
 mod burst;
+mod charted;
 mod doors;
+mod ecosystem;
 mod forecast;
 mod gate;
 mod harness;

@@ -19,6 +19,24 @@ metadata:
   labels: {{- include "wardkeep.labels" (first .) | nindent 4 }}
 {{- end }}
 
+{{/* Takes (list $ NAME LABELS): the metadata of an object that another tool finds by its labels. */}}
+{{- define "wardkeep.metadataWith" -}}
+metadata:
+  name: {{ index . 1 }}
+  namespace: {{ (first .).Release.Namespace | quote }}
+  labels: {{ include "wardkeep.labels" (first .) | fromYaml | merge (deepCopy (last . | default dict)) | toJson }}
+{{- end }}
+
+{{/* Takes (list $ IMAGE): its repository, in imageRegistry if there is one. */}}
+{{- define "wardkeep.repository" -}}
+{{- $repository := (last .).repository -}}
+{{- with (first .).Values.imageRegistry -}}
+{{ . }}/{{ regexReplaceAll "^(localhost|[^/]*[.:][^/]*)/" $repository "" }}
+{{- else -}}
+{{ $repository }}
+{{- end -}}
+{{- end }}
+
 {{/* Takes a component's name. */}}
 {{- define "wardkeep.selector" -}}
 app.kubernetes.io/name: wardkeep
@@ -30,8 +48,14 @@ app.kubernetes.io/component: {{ . }}
 labels:
   {{- include "wardkeep.labels" (first .) | nindent 2 }}
   app.kubernetes.io/component: {{ last . }}
+  {{- with (first .).Values.podLabels }}
+  {{- toYaml . | nindent 2 }}
+  {{- end }}
 annotations:
-  prometheus.io/scrape: "true"
+  {{- with (first .).Values.podAnnotations }}
+  {{- toYaml . | nindent 2 }}
+  {{- end }}
+  prometheus.io/scrape: {{ not (first .).Values.monitoring.serviceMonitor.enabled | quote }}
   prometheus.io/port: "9090"
 {{- end }}
 
@@ -40,6 +64,7 @@ annotations:
 {{- $values := get (first .).Values (last .) -}}
 serviceAccountName: wardkeep-{{ last . }}
 enableServiceLinks: false
+priorityClassName: {{ (first .).Values.priorityClass.name | quote }}
 nodeSelector: {{ toJson $values.nodeSelector }}
 tolerations: {{ toJson $values.tolerations }}
 imagePullSecrets: {{ toJson (first .).Values.imagePullSecrets }}
@@ -71,7 +96,10 @@ securityContext:
 
 {{/* What every container of the Wardkeep image has. Ends inside ports, so that one can add to them. */}}
 {{- define "wardkeep.container" -}}
-image: {{ printf "%s:%s" .Values.image.repository (.Values.image.tag | default .Chart.AppVersion | toString) | quote }}
+{{- /* A tag of digits alone arrives as a float, which toString would give an exponent. */ -}}
+{{- $tag := .Values.image.tag | default .Chart.AppVersion | toJson | trimAll `"` -}}
+{{- $version := empty .Values.image.digest | ternary (print ":" $tag) (print "@" .Values.image.digest) -}}
+image: {{ print (include "wardkeep.repository" (list . .Values.image)) $version | quote }}
 imagePullPolicy: {{ .Values.image.pullPolicy }}
 {{ include "wardkeep.confined" . }}
 terminationMessagePolicy: FallbackToLogsOnError

@@ -1,3 +1,4 @@
+{{- if and .Values.agent.enabled .Values.operator.enabled }}
 apiVersion: apps/v1
 kind: DaemonSet
 {{ include "wardkeep.metadata" (list . "wardkeep-agent") }}
@@ -47,3 +48,4 @@ rules:
   - {apiGroups: [""], resources: [configmaps], resourceNames: [wardkeep-leader], verbs: [get]}
 ---
 {{ include "wardkeep.binding" (list . "wardkeep-agent" "Role" "wardkeep-agent" "agent") }}
+{{- end }}

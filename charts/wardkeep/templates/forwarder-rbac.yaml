@@ -1,4 +1,4 @@
-{{- with .Values.audit.forwarders }}
+{{- with and .Values.operator.enabled .Values.audit.forwarders }}
 # A forwarder finds the leader, and the certificate to trust, as the agents do.
 apiVersion: rbac.authorization.k8s.io/v1
 kind: RoleBinding

@@ -1,3 +1,4 @@
+{{- if .Values.operator.enabled }}
 apiVersion: v1
 kind: ServiceAccount
 {{ include "wardkeep.metadata" (list . "wardkeep-operator") }}
@@ -76,3 +77,4 @@ kind: ValidatingAdmissionPolicyBinding
 spec:
   policyName: wardkeep-operator
   validationActions: [Deny]
+{{- end }}

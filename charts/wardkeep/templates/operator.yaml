@@ -1,3 +1,4 @@
+{{- if .Values.operator.enabled }}
 apiVersion: apps/v1
 kind: Deployment
 {{ include "wardkeep.metadata" (list . "wardkeep-operator") }}
@@ -21,8 +22,19 @@ spec:
             - --namespace={{ .Release.Namespace }}
             - --listen=0.0.0.0:{{ .Values.operator.port }}
             - --pod-name=$(POD_NAME)
+            {{- if .Values.scheduler.enabled }}
             - --scheduler-version={{ include "wardkeep.schedulerVersion" . }}
-            {{- if .Values.nodeLogs.enabled }}
+            {{- end }}
+            {{- if not .Values.workloadAnnotations.enabled }}
+            - --no-annotations
+            {{- end }}
+            {{- if .Values.openReports.enabled }}
+            - --open-reports
+            {{- end }}
+            {{- if .Values.certManager.enabled }}
+            - --tls-secret=wardkeep-tls
+            {{- end }}
+            {{- if and .Values.nodeLogs.enabled .Values.agent.enabled }}
             - --node-learn-for={{ .Values.nodeLogs.learnFor }}
             {{- end }}
             {{- with .Values.forecast.prometheusUrl }}
@@ -51,3 +63,4 @@ spec:
     - {name: https, port: 443, targetPort: https}
 ---
 {{ include "wardkeep.disruptionBudget" (list . "operator") }}
+{{- end }}

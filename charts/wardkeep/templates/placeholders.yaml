@@ -1,3 +1,4 @@
+{{- if .Values.operator.enabled }}
 # The operator fills these four. The chart makes them so that uninstalling removes them, and so that the operator
 # needs no right to create Secrets or webhook configurations. The annotation keeps AKS from rewriting the selectors.
 apiVersion: admissionregistration.k8s.io/v1
@@ -17,3 +18,4 @@ kind: Secret
 apiVersion: v1
 kind: ConfigMap
 {{ include "wardkeep.metadata" (list . "wardkeep-leader") }}
+{{- end }}

@@ -1,3 +1,4 @@
+{{- if .Values.operator.enabled }}
 apiVersion: rbac.authorization.k8s.io/v1
 kind: ClusterRole
 {{ include "wardkeep.clusterMetadata" (list . "wardkeep-placement") }}
@@ -66,3 +67,4 @@ kind: ValidatingAdmissionPolicyBinding
 spec:
   policyName: wardkeep-untrusted-label
   validationActions: [Deny]
+{{- end }}

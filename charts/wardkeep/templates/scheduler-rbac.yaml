@@ -1,3 +1,4 @@
+{{- if .Values.scheduler.enabled }}
 apiVersion: v1
 kind: ServiceAccount
 {{ include "wardkeep.metadata" (list . "wardkeep-scheduler") }}
@@ -23,3 +24,4 @@ rules:
   - {apiGroups: [coordination.k8s.io], resources: [leases], resourceNames: [wardkeep-scheduler], verbs: [get, update]}
 ---
 {{ include "wardkeep.binding" (list . "wardkeep-scheduler" "Role" "wardkeep-scheduler" "scheduler") }}
+{{- end }}

@@ -20,6 +20,8 @@ extenders:
     ignorable: true
     httpTimeout: 500ms
 {{- end -}}
+
+{{- if .Values.scheduler.enabled }}
 apiVersion: v1
 kind: ConfigMap
 {{ include "wardkeep.metadata" (list . "wardkeep-scheduler") }}
@@ -45,7 +47,7 @@ spec:
       {{- include "wardkeep.spread" "scheduler" | nindent 6 }}
       containers:
         - name: scheduler
-          image: {{ printf "%s:%s" .Values.scheduler.image.repository (include "wardkeep.schedulerVersion" .) | quote }}
+          image: {{ printf "%s:%s" (include "wardkeep.repository" (list . .Values.scheduler.image)) (include "wardkeep.schedulerVersion" .) | quote }}
           imagePullPolicy: IfNotPresent
           command:
             - /usr/local/bin/kube-scheduler
@@ -86,3 +88,4 @@ spec:
           configMap: {name: wardkeep-scheduler}
 ---
 {{ include "wardkeep.disruptionBudget" (list . "scheduler") }}
+{{- end }}
