@@ -9,8 +9,10 @@ WORKDIR /src
 COPY scripts scripts
 RUN scripts/tools --image
 COPY . .
+# To pack a binary that is already built, put it at dist/wardkeep and give that path. By default it is compiled here.
+ARG WARDKEEP_BIN
 RUN --mount=type=cache,target=/usr/local/cargo/registry --mount=type=cache,target=/src/target \
-    cargo build --release --locked && scripts/rootfs target/release/wardkeep /rootfs
+    binary=$(scripts/build --release) && scripts/rootfs "$binary" /rootfs
 
 # scripts/cluster reads ENV, USER and ENTRYPOINT from here: keep them one to a line.
 FROM scratch

@@ -3,7 +3,7 @@
 IMAGE ?= localhost/wardkeep:$(shell sed -n 's/^version = "\(.*\)"/\1/p' Cargo.toml)
 CONTAINER_ENGINE ?= docker
 
-.PHONY: help demo test story lint bench generate models image
+.PHONY: help demo test docs story lint bench generate models dist image
 .NOTPARALLEL:
 
 help:
@@ -16,6 +16,9 @@ test: ## Run the tests on ONNX Runtime, then those that use models on the embedd
 	@scripts/check-rust
 	scripts/with-tools cargo test --locked
 	scripts/with-tools env -u ORT_DYLIB_PATH cargo test --locked --lib --test '*_cli'
+
+docs: ## Run the commands of the README and the manual, from a release archive and a packaged chart
+	scripts/check-docs
 
 story: ## Play the demo's story on three real kubelets (needs root)
 	@scripts/story/play kubelets
@@ -41,13 +44,16 @@ bench: ## Measure speed beside Drain3, PyTorch, scikit-learn, pymdptoolbox and O
 	cargo build --locked --release --example forecast_paper && \
 	"$$peers/bin/python" -B benches/forecast.py "$$WARDKEEP_BIN" "$${CARGO_TARGET_DIR:-target}/release/examples/forecast_paper"
 
-generate: ## Rewrite the CRDs and manifests/install.yaml
+generate: ## Rewrite the CRDs, their reference and the install manifests
 	scripts/generate
 
 models: ## Train the models that are built into the binary
 	wardkeep=$$(scripts/build --release) && \
 	"$$wardkeep" access train-gate --model models/access.onnx && \
 	"$$wardkeep" placement train --model models/placement.onnx
+
+dist: ## Write a release archive, the packaged chart and a krew manifest into dist/
+	scripts/dist dist
 
 image: ## Build the container image, named by IMAGE
 	@command -v $(CONTAINER_ENGINE) >/dev/null || \
