@@ -43,13 +43,11 @@ pub fn add(affinity: &mut Value, home: &Home, system: &[String]) {
     }
 }
 
-/// A DaemonSet's pods are on every node, so nothing may repel them. They are never labelled Untrusted.
+/// A DaemonSet's pods are on every node, so nothing may repel them, whatever labels their template gives them.
 fn repelled(kind: Isolation) -> Value {
-    let requirement = match kind {
-        Isolation::Dedicated => presence(marks::DAEMON_SET_POD, false),
-        _ => presence(marks::UNTRUSTED_POD, true),
-    };
-    json!({"matchExpressions": [requirement]})
+    let mut requirements = vec![presence(marks::DAEMON_SET_POD, false)];
+    requirements.extend((kind == Isolation::AvoidUntrusted).then(|| presence(marks::UNTRUSTED_POD, true)));
+    json!({"matchExpressions": requirements})
 }
 
 fn presence(key: &str, is_present: bool) -> Value {

@@ -13,8 +13,8 @@ use std::{
 use bytes::Bytes;
 use http::StatusCode;
 use jiff::Timestamp;
-use k8s_openapi::api::core::v1::{Node, Pod};
-use kube::{Api, ResourceExt};
+use k8s_openapi::api::core::v1::Pod;
+use kube::Api;
 use kube_runtime::watcher::Config;
 use occupancy::Occupancy;
 use parking_lot::Mutex;
@@ -24,10 +24,10 @@ use warp::{Filter, Reply, reply::Response};
 
 use crate::{
     cluster::{
-        Cache, Coverage, Phase, PodView, Process, Profiles, Standing, Tolerant, every, is_untrusted_node, metric,
-        names, quantity, serve,
+        Cache, Coverage, Phase, PodView, Process, Profiles, Standing, Tolerant, constraints, every, is_untrusted_node,
+        metric, names, serve,
     },
-    placement::{Resources, Scorer},
+    placement::{Scorer, live::Host},
 };
 
 /// The highest score that the scheduler takes from an extender.
@@ -91,14 +91,17 @@ async fn extend(process: &Process, options: Options) -> anyhow::Result<()> {
     let (coverage, profiles) = tokio::join!(Coverage::watch(client, &process.namespace), Profiles::watch(client));
     let extender = Arc::new(Extender { coverage, profiles, scorer, occupancy: Mutex::default() });
 
-    let capacity =
-        |node: Node| (node.name_any(), quantity::resources(node.status.and_then(|it| it.allocatable).as_ref()));
-    let nodes = Cache::watch_with(Api::all(client.clone()), Config::default(), capacity, {
+    let nodes = Cache::watch_with(Api::all(client.clone()), Config::default(), constraints::host, {
         let extender = extender.clone();
-        move |old, new| match (old, new) {
-            (_, Some((name, allocatable))) => extender.occupancy.lock().cluster.set_node(name, *allocatable),
-            (Some((name, _)), None) => extender.occupancy.lock().cluster.remove_node(name),
-            (None, None) => {}
+        move |old, new| {
+            let Occupancy { cluster, confined, .. } = &mut *extender.occupancy.lock();
+            if let Some(host) = new {
+                cluster.set_node(&host.name, host.room);
+                confined.set_host(host);
+            } else if let Some(host) = old {
+                cluster.remove_node(&host.name);
+                confined.remove_host(&host.name);
+            }
         }
     });
     let pods = Cache::watch_with(Api::<Tolerant<Pod>>::all(client.clone()), Config::default(), PodView::from, {
@@ -143,7 +146,7 @@ impl Extender {
     }
 
     /// Catches up with changes of trust and tenancy. The lock is held for one pod at a time, so ranking goes on.
-    fn refresh(&self, nodes: &Cache<(String, Resources)>, pods: &Cache<PodView>, home: &str) {
+    fn refresh(&self, nodes: &Cache<Host>, pods: &Cache<PodView>, home: &str) {
         let now = Timestamp::now();
         for pod in pods.all() {
             let standing = self.standing(&pod, now);
@@ -153,8 +156,8 @@ impl Extender {
                 pods.get(pod.namespace(), &pod.name).inspect(|pod| self.observe(&mut occupancy, pod, now));
             }
         }
-        let nodes = nodes.all().into_iter().filter(|node| is_untrusted_node(&node.0, home, &self.profiles, now));
-        let untrusted_nodes = nodes.map(|node| node.0.clone()).collect();
+        let nodes = nodes.all().into_iter().filter(|node| is_untrusted_node(&node.name, home, &self.profiles, now));
+        let untrusted_nodes = nodes.map(|node| node.name.clone()).collect();
 
         let mut occupancy = self.occupancy.lock();
         occupancy.hazards.untrusted_nodes = untrusted_nodes;
@@ -182,7 +185,9 @@ impl Extender {
         let mut occupancy = self.occupancy.lock();
         occupancy.retract(&view.uid);
         occupancy.hazards.narrow(&standing, &mut node_names);
-        let host = match self.scorer.choose(&occupancy.cluster, &standing.describe(&view), &node_names, now) {
+        let pod = standing.describe(&view);
+        occupancy.confined.narrow(&pod, &view.demands, &mut node_names);
+        let host = match self.scorer.choose(&occupancy.cluster, &pod, &node_names, now) {
             Ok(choice) => choice.map(|index| node_names[index]),
             Err(error) => {
                 tracing::error!(%error, "cannot rank nodes");

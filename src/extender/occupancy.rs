@@ -11,7 +11,7 @@ use super::hazards::Hazards;
 use crate::{
     cluster::{PodView, Standing},
     domain::Period,
-    placement::Cluster,
+    placement::{Cluster, live::Confined},
 };
 
 const ASSUMED_FOR: Period = Period::seconds(30);
@@ -20,6 +20,7 @@ const ASSUMED_FOR: Period = Period::seconds(30);
 pub struct Occupancy {
     pub cluster: Cluster,
     pub hazards: Hazards,
+    pub confined: Confined,
     /// When each assumption lapses, by pod uid.
     assumed: HashMap<String, Timestamp>,
 }
@@ -32,7 +33,9 @@ impl Occupancy {
 
     pub fn bind(&mut self, pod: &PodView, standing: &Standing, node: &str, since: Timestamp) {
         self.assumed.remove(&pod.uid);
-        self.cluster.place(&pod.uid, &standing.describe(pod), node, since);
+        let described = standing.describe(pod);
+        self.cluster.place(&pod.uid, &described, node, since);
+        self.confined.place(&pod.uid, &described, &pod.demands, node);
         self.hazards.place(&pod.uid, standing, node);
     }
 
@@ -46,6 +49,7 @@ impl Occupancy {
         if self.assumed.remove(uid).is_some() {
             self.cluster.forget(uid);
             self.hazards.remove(uid);
+            self.confined.remove(uid);
         }
     }
 
@@ -53,6 +57,7 @@ impl Occupancy {
         self.retract(uid);
         self.cluster.remove(uid, now);
         self.hazards.remove(uid);
+        self.confined.remove(uid);
     }
 
     pub fn expire(&mut self, now: Timestamp) {

@@ -1,8 +1,9 @@
 //! Decisions about a running cluster: how exposed its tenants are, who breaks a hard rule, who aims, and who moves.
 //!
-//! Each is a function of a [`Census`] and the time. Only rotation's [`Ledger`] remembers, so a restart loses nothing.
+//! All follow from the cluster as it is and the time. Only rotation's [`Ledger`] remembers, so a restart loses nothing.
 
 mod aiming;
+mod confined;
 mod demands;
 #[cfg(test)]
 mod fixtures;
@@ -15,6 +16,7 @@ mod survey;
 use std::sync::Arc;
 
 pub use aiming::{Aim, Template};
+pub use confined::Confined;
 pub use demands::{Demands, Host, Reach, Shield, Taint, Toleration};
 pub use isolation::{Breach, breaches};
 use jiff::Timestamp;
