@@ -64,6 +64,7 @@ YAML
 }
 
 # restart_api_server [FLAG...]: the flags are added to those that it first had.
+# shellcheck disable=SC2120 # only scripts/control-plane gives any
 restart_api_server() {
   [[ ! -v api_server_pid ]] || stop KILL "$api_server_pid"
   spawn kube-apiserver.log kube-apiserver "${api_server_flags[@]}" "$@"
