@@ -161,9 +161,34 @@ fn settle(named: Option<Format>, record: &[u8]) -> Option<Format> {
     }
 }
 
+/// A spreadsheet may save the two columns in quotes, and with a semicolon or a tab between them.
 fn session(line: &str) -> Entry<'_> {
-    match line.split_once(',') {
-        Some((id, events)) => Entry::Session { id: Some(id.trim()).filter(|id| !id.is_empty()), events },
-        None => Entry::Session { id: None, events: line },
+    let is_two_columns = |(id, events): &(&str, &str)| !id.contains(' ') && !events.contains([';', '\t']);
+    let columns = line
+        .split_once(',')
+        .or_else(|| line.split_once(';').filter(is_two_columns))
+        // A tab may also stand between events, so only spaces after it show that it ends an id.
+        .or_else(|| line.split_once('\t').filter(is_two_columns).filter(|(_, events)| events.trim().contains(' ')));
+    let (id, events) = columns.unwrap_or(("", line));
+    Entry::Session { id: Some(unquoted(id)).filter(|id| !id.is_empty()), events: unquoted(events) }
+}
+
+fn unquoted(cell: &str) -> &str {
+    let cell = cell.trim();
+    cell.strip_prefix('"').and_then(|it| it.strip_suffix('"')).unwrap_or(cell)
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn a_session_is_the_same_however_a_spreadsheet_saved_it() {
+        for line in ["s1,a b", "s1;a b", "s1\ta b", r#""s1","a b""#, r#""s1";"a b""#] {
+            assert!(matches!(session(line), Entry::Session { id: Some("s1"), events: "a b" }), "{line}");
+        }
+        for line in ["a b", "a\tb", "a\tb\tc d", "a b;c"] {
+            assert!(matches!(session(line), Entry::Session { id: None, events } if events == line), "{line}");
+        }
     }
 }
