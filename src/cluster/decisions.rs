@@ -62,6 +62,8 @@ pub enum Kind<'a> {
         expires: Timestamp,
         charged: Option<usize>,
     },
+    /// A workload tried to choose its neighbours.
+    Aim { policy: &'a str, mode: Mode, refused: bool, counted: bool, aim: &'a str },
     /// A pod was taken off its node.
     Eviction { reason: &'a str, workload: String },
     /// A namespace's forecast changed its state.
@@ -96,7 +98,7 @@ impl Record<'_> {
 impl Kind<'_> {
     fn is_alarm(&self) -> bool {
         match self {
-            Self::Access { .. } | Self::Eviction { .. } => true,
+            Self::Access { .. } | Self::Aim { .. } | Self::Eviction { .. } => true,
             Self::Trust { state, .. } => *state == TrustState::Untrusted,
             Self::Forecast { state, .. } => state.is_alarm(),
             Self::Ruling { .. } => false,
@@ -116,7 +118,8 @@ mod tests {
     fn documented(kind: &str) -> impl Iterator<Item = &'static str> + use<> {
         let start = format!("| {kind} | ");
         let rows = include_str!("../../docs/monitoring.md").lines().filter_map(move |row| row.strip_prefix(&start));
-        rows.flat_map(|row| row.split(" | ").next().unwrap().split(", ")).map(|field| field.trim_matches('`'))
+        rows.flat_map(|row| row.split(" | ").next().unwrap().split(", "))
+            .filter_map(|field| field.strip_prefix('`')?.strip_suffix('`'))
     }
 
     #[test]
@@ -143,6 +146,7 @@ mod tests {
             access,
             Kind::Trust { from: None, state: TrustState::Learning, score: None, evidence: vec![] },
             Kind::Ruling { ruling: "r", action, author: None, objects: vec![], expires: time, charged: None },
+            Kind::Aim { policy: "p", mode: Mode::Warn, refused: false, counted: true, aim: "NodeName" },
             Kind::Eviction { reason: "r", workload: "w".into() },
             Kind::Forecast { policy: "p", from: state, state, probability: None, drivers: &[] },
         ] {

@@ -37,6 +37,10 @@ fn findings_reach_reports_the_decision_log_and_a_bounded_number_of_events() {
         json!([true, "Decoy", "shop", ["Secret shop/bait"], "Mount"])
     );
 
+    let aiming = cluster.send("create -n shop", &pod(json!({"nodeName": "one"})));
+    let aim = decision(&operator, |it| it["kind"] == "aim");
+    assert_eq!(json!([aiming.is_err(), aim["refused"], aim["aim"]]), json!([false, false, "NodeName"]));
+
     // OpenReports comes after Wardkeep.
     charted::add_ecosystem(&cluster);
     cluster.run(WARDKEEP, "quarantine deployment/web -n shop --reason drill", "").unwrap();

@@ -44,10 +44,12 @@ spec:
             description: {{ `"For the pods: kubectl describe riskpolicy {{ $labels.policy }}"` }}
         - alert: WardkeepNamespaceAtRisk
           # Only the leader exports the series. The minute bridges a change of leader, and the label routes the alert
-          # to whoever owns the namespace.
+          # to whoever owns the namespace. One that is Risky now counts as certain, even if it is expected to recover.
           expr: |-
             label_replace(
-              max by (subject) (max_over_time(wardkeep_forecast_probability[1m])),
+              max by (subject) (
+                max_over_time(wardkeep_forecast_risky[1m]) == 1 or max_over_time(wardkeep_forecast_probability[1m])
+              ),
               "namespace", "$1", "subject", "(.*)"
             ) >= {{ divf .Values.forecast.alert.probability 100 }}
           labels: {severity: warning}

@@ -11,7 +11,11 @@ use prometheus::{IntCounterVec, Opts};
 
 use crate::{
     api::{Denial, Door, whole_seconds},
-    cluster::{constraints, metric},
+    cluster::{
+        constraints,
+        decisions::{Kind, Record},
+        metric,
+    },
     domain::{Isolation, Mode, Policy},
     placement::live::Aim,
     webhook::{
@@ -42,7 +46,9 @@ pub fn admit(context: &Context, review: &Review) -> Response {
 
     let (mode, identity, why) = (policy.placement_mode(), review.agent().name, explain(review, aim, policy));
     AIMS.with_label_values(&[&mode.to_string(), name(aim)]).inc_by((!review.is_dry_run()).into());
-    tracing::warn!(policy = policy.name, %mode, user = identity, why, "a workload aims");
+    let (refused, counted) = (mode == Mode::Enforce, !review.is_dry_run());
+    let kind = Kind::Aim { policy: &policy.name, mode, refused, counted, aim: name(aim) };
+    Record { subject: &identity, namespace: Some(review.namespace()), message: &why, kind }.log();
     let denial = Denial {
         time: Time(whole_seconds(Timestamp::now())),
         identity,
