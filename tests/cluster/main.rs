@@ -11,6 +11,7 @@ mod ecosystem;
 mod forecast;
 mod gate;
 mod harness;
+mod install;
 mod isolation;
 mod outage;
 mod paths;
