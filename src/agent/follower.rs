@@ -12,10 +12,10 @@ use super::source::Source;
 use crate::{
     cluster::{
         metric,
-        protocol::{Assignment, Report},
+        protocol::{Assignment, Report, Start},
     },
     domain::TrustState,
-    trust::{self, Assessment, Model, Monitor, Sampler},
+    trust::{self, Assessment, Model, Monitor, Sampler, WINDOW},
 };
 
 static LINES: LazyLock<IntCounter> =
@@ -33,6 +33,8 @@ pub struct Follower {
     assignment: Assignment,
     source: Source,
     task: Task,
+    /// The lines read of the present run.
+    lines: usize,
     /// The worst assessment that the operator has not received.
     pending: Option<Assessment>,
     /// Whether lines were passed over that the operator has not heard of.
@@ -45,7 +47,16 @@ pub struct Follower {
 
 impl Follower {
     pub fn new(assignment: Assignment, source: Source) -> Self {
-        Self { assignment, source, task: Task::Wait, pending: None, gap: false, watching: None, sampled: None }
+        Self {
+            assignment,
+            source,
+            task: Task::Wait,
+            lines: 0,
+            pending: None,
+            gap: false,
+            watching: None,
+            sampled: None,
+        }
     }
 
     /// The operator has the last report, and answers with `assignment`.
@@ -58,6 +69,7 @@ impl Follower {
 
     /// Drops the charges so far, and gives the allowance for starting up that a new container gets.
     fn start_over(&mut self) -> Result<(), trust::Error> {
+        self.lines = 0;
         if let Task::Score { model, monitor, .. } = &mut self.task {
             **monitor = Monitor::new(model.clone())?;
         }
@@ -74,7 +86,10 @@ impl Follower {
     /// From now on, scores with `model`.
     pub fn score(&mut self, version: &str, model: &Arc<Model>) -> Result<(), trust::Error> {
         if self.model().is_none_or(|(current, _)| current != version) {
-            let monitor = Box::new(Monitor::new(model.clone())?);
+            // A new model or a new agent is no reason to excuse what a log prints next.
+            let is_starting =
+                self.lines < WINDOW && (self.assignment.is_young || self.assignment.start == Start::Beginning);
+            let monitor = Box::new(if is_starting { Monitor::new } else { Monitor::midway }(model.clone())?);
             self.task = Task::Score { version: version.into(), model: model.clone(), monitor };
         }
         Ok(())
@@ -114,7 +129,8 @@ impl Follower {
                 Task::Score { monitor, .. } => monitor.push(line),
             }
         })?;
-        LINES.inc_by(lines);
+        self.lines = self.lines.saturating_add(lines);
+        LINES.inc_by(lines as u64);
         GAPS.inc_by(gap.into());
         self.gap |= gap;
         if let Task::Score { monitor, .. } = &mut self.task {
@@ -122,7 +138,7 @@ impl Follower {
             let assessments = self.pending.take().into_iter().chain(latest.map_err(io::Error::other)?);
             self.pending = assessments.max_by_key(|it| (it.state, std::cmp::Reverse(it.score)));
         }
-        if run.is_some_and(|run| self.source.run() != Some(run)) {
+        if self.source.run() != run {
             self.start_over().map_err(io::Error::other)?;
         }
         Ok(())
@@ -155,98 +171,4 @@ impl Follower {
 }
 
 #[cfg(test)]
-mod tests {
-    use std::{fs::File, io::Write};
-
-    use tempfile::TempDir;
-
-    use super::*;
-    use crate::{
-        agent::tail::{Naming, Tail},
-        cluster::protocol::{ContainerId, Log, Start},
-        domain::TrustState::{Trusted, Untrusted},
-        trust::Corpus,
-    };
-
-    const USUAL: &str = "served a request";
-    const BANNER: &str = "copyright of the authors";
-
-    static MODEL: LazyLock<Arc<Model>> = LazyLock::new(|| {
-        let (mut sampler, mut corpus) = (Sampler::default(), Corpus::default());
-        (0..1000).for_each(|_| sampler.push(USUAL.as_bytes()));
-        corpus.add("pod", sampler.take().unwrap());
-        Arc::new(trust::learn(&corpus, None, 1).unwrap())
-    });
-
-    /// A container that has started up and is scored.
-    struct Container(Follower, TempDir);
-
-    impl Container {
-        fn new() -> Self {
-            let (folder, start) = (TempDir::new().unwrap(), Start::Beginning);
-            let assignment = Assignment {
-                container: ContainerId { pod: "pod".into(), name: "main".into() },
-                log: Log::Container(String::new()),
-                start,
-                has_ended: false,
-                is_excused: false,
-                model: Some("1".into()),
-            };
-            let source = Source::Container(Tail::new(folder.path().into(), Naming::Kubelet, start), Default::default());
-            let mut container = Self(Follower::new(assignment, source), folder);
-            container.0.score("1", &MODEL).unwrap();
-            assert_eq!(container.logs(0, &[(50, USUAL)]), Trusted);
-            container
-        }
-
-        /// The worst state that is reported of `lines`, each printed a number of times in the container's `run`.
-        fn logs(&mut self, run: u32, lines: &[(usize, &str)]) -> TrustState {
-            let mut file =
-                File::options().create(true).append(true).open(self.1.path().join(format!("{run}.log"))).unwrap();
-            for (times, line) in lines {
-                file.write_all(format!("2027-01-02T10:00:00Z stdout F {line}\n").repeat(*times).as_bytes()).unwrap();
-            }
-            // One poll ends where the container restarted.
-            (0..2).for_each(|_| self.0.poll());
-            let state = self.0.report(false).unwrap().assessment.unwrap().state;
-            self.excuse(self.0.assignment.is_excused);
-            state
-        }
-
-        fn excuse(&mut self, is_excused: bool) {
-            self.0.reassign(Assignment { is_excused, ..self.0.assignment.clone() }).unwrap();
-        }
-    }
-
-    #[test]
-    fn a_banner_is_no_alarm_after_a_restart_in_place_and_is_one_without() {
-        let mut container = Container::new();
-        assert_eq!(container.logs(1, &[(40, BANNER), (20, USUAL)]), Trusted);
-        assert_eq!(container.logs(1, &[(40, BANNER), (20, USUAL)]), Untrusted);
-    }
-
-    #[test]
-    fn the_last_lines_before_a_restart_still_count() {
-        let mut container = Container::new();
-        let last = format!("2027-01-02T10:00:00Z stdout F {BANNER}\n").repeat(40);
-        File::options()
-            .append(true)
-            .open(container.1.path().join("0.log"))
-            .unwrap()
-            .write_all(last.as_bytes())
-            .unwrap();
-        assert_eq!(container.logs(1, &[(20, USUAL)]), Untrusted);
-    }
-
-    #[test]
-    fn the_charges_of_an_excused_time_end_with_it() {
-        for (is_excused, afterwards) in [(true, Trusted), (false, Untrusted)] {
-            let mut container = Container::new();
-            container.excuse(is_excused);
-            container.logs(0, &[(40, BANNER)]);
-            container.excuse(false);
-            assert_eq!(container.logs(0, &[(20, USUAL)]), afterwards);
-            assert_eq!(container.logs(0, &[(40, BANNER)]), Untrusted);
-        }
-    }
-}
+mod tests;

@@ -57,8 +57,8 @@ impl Source {
     }
 
     /// Changes when the container restarts.
-    pub fn run(&self) -> Option<u32> {
-        if let Self::Container(tail, _) = self { tail.restart() } else { None }
+    pub fn run(&self) -> u32 {
+        if let Self::Container(tail, _) = self { tail.restarts() } else { 0 }
     }
 
     pub fn position(&self) -> Position {

@@ -54,11 +54,12 @@ pub struct Tail {
     torn: bool,
     /// Where the first record that was not given out begins.
     offset: u64,
+    restarts: u32,
 }
 
 impl Tail {
     pub fn new(folder: PathBuf, naming: Naming, start: Start) -> Self {
-        Self { folder, naming, start, open: None, partial: Vec::new(), torn: false, offset: 0 }
+        Self { folder, naming, start, open: None, partial: Vec::new(), torn: false, offset: 0, restarts: 0 }
     }
 
     /// Where another `Tail` would go on.
@@ -66,9 +67,9 @@ impl Tail {
         Position(self.open.as_ref().map_or(0, |(_, part)| part.id), self.offset)
     }
 
-    /// How often the container had restarted when it wrote the open file.
-    pub fn restart(&self) -> Option<u32> {
-        self.open.as_ref().map(|(_, part)| part.restart)
+    /// How often it has gone on from one run of the container to a later one.
+    pub fn restarts(&self) -> u32 {
+        self.restarts
     }
 
     /// Gives `emit` each new record, and returns whether any were passed over. It stops where a container restarted.
@@ -90,6 +91,7 @@ impl Tail {
             let is_new_run = next.restart != current.restart;
             self.enter(file, next, 0)?;
             if is_new_run {
+                self.restarts += 1;
                 break;
             }
             gap |= self.drain(&mut emit)?;
@@ -210,9 +212,9 @@ mod tests {
     }
 
     fn poll(tail: &mut Tail, into: &mut Vec<String>) -> bool {
-        let run = tail.restart();
+        let run = tail.restarts();
         let gap = tail.poll(|record| into.push(String::from_utf8_lossy(record).into())).unwrap();
-        if tail.restart() == run { gap } else { gap | poll(tail, into) }
+        if tail.restarts() == run { gap } else { gap | poll(tail, into) }
     }
 
     #[derive(Clone, Copy, Debug, PartialEq)]

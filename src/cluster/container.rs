@@ -1,5 +1,6 @@
 //! A pod's containers, by what decides how they log: the image, and the way in which it is launched.
 
+use jiff::Timestamp;
 use k8s_openapi::{
     api::core::v1::{self, ContainerStatus, PodSpec, PodStatus},
     apimachinery::pkg::apis::meta::v1::ObjectMeta,
@@ -22,6 +23,8 @@ pub struct Container {
     pub image: String,
     /// How that is run.
     pub launch: Launch,
+    /// When its present run began, if it is running.
+    pub since: Option<Timestamp>,
 }
 
 /// How an image is run. Two launches differ only if both fields do: a restart makes a new revision of the same
@@ -39,11 +42,12 @@ impl Container {
     pub(super) fn started(metadata: &ObjectMeta, spec: &PodSpec, status: &PodStatus) -> Vec<Self> {
         let sidecars = status.init_container_statuses.iter().flatten().filter(|it| is_running(it));
         let started = status.container_statuses.iter().flatten().chain(sidecars).filter(|it| !it.image_id.is_empty());
-        let container = |ContainerStatus { name, image_id, .. }: &ContainerStatus| {
+        let container = |ContainerStatus { name, image_id, state, .. }: &ContainerStatus| {
             let declared =
                 spec.containers.iter().chain(spec.init_containers.iter().flatten()).find(|it| it.name == *name);
             let launch = Launch { revision: revision(metadata), settings: declared.map(settings).unwrap_or_default() };
-            Self { name: name.clone(), image: image_id.clone(), launch }
+            let since = state.as_ref().and_then(|state| Some(state.running.as_ref()?.started_at.as_ref()?.0));
+            Self { name: name.clone(), image: image_id.clone(), launch, since }
         };
         started.map(container).collect()
     }

@@ -112,6 +112,9 @@ pub struct Assignment {
     pub log: Log,
     /// Where to begin.
     pub start: Start,
+    /// Whether its program began to run so lately that it may still be starting up.
+    #[serde(default)]
+    pub is_young: bool,
     /// Whether no more lines will come.
     pub has_ended: bool,
     /// Whether its scores are ignored for now, as while a node boots.

@@ -284,8 +284,8 @@ fn a_new_node_is_judged_by_its_pools_model_and_stands_out_alone() {
     let new = agent(&cluster, "new");
     eventually("the new node is followed", || new.metric("wardkeep_agent_logs") == 1.0);
     log("new", 200, &["kubelet[9]: Error syncing pod, skipping"]);
-    log("new", 10, &cron);
-    eventually("its own lines are read, and not the kubelet's", || new.metric("wardkeep_agent_lines_total") == 20.0);
+    log("new", 1, &cron);
+    eventually("its own lines are read, and not the kubelet's", || new.metric("wardkeep_agent_lines_total") == 2.0);
     log("new", 30, &["sshd[8]: Failed password for invalid user admin from 192.0.2.7 port 4022 ssh2"]);
     cluster.await_value(&profile("new"), ".status.state", "Untrusted");
     assert!(cluster.get(&profile("new"), ".status.findings[0].evidence[0].observed").contains("Failed password"));

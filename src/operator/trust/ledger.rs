@@ -110,6 +110,7 @@ impl Ledger {
                 log: target.log.clone(),
                 start: heard.position.map_or(first, Start::At),
                 is_excused: now < target.member.excused_until(),
+                is_young: target.member.is_young(&id.name, now),
                 has_ended: target.member.has_ended(),
                 model: target.version().map(str::to_owned),
             }

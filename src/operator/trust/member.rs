@@ -18,6 +18,8 @@ use crate::{
 const FAREWELL: Period = Period::seconds(60);
 /// A CronJob's run may be over before an agent is told of it, so its log is followed for this long after.
 const AFTERMATH: Period = Period::minutes(1);
+/// A program may take this long to start up.
+const YOUTH: Period = Period::minutes(5);
 
 #[derive(Clone)]
 pub enum Member {
@@ -72,6 +74,12 @@ impl Member {
         }
     }
 
+    /// Whether the container of this name may still be starting up. A node is excused instead.
+    pub fn is_young(&self, container: &str, now: Timestamp) -> bool {
+        let Self::Pod(pod) = self else { return false };
+        pod.containers.iter().any(|it| it.name == container && it.since.is_some_and(|since| now < YOUTH.after(since)))
+    }
+
     pub fn has_ended(&self) -> bool {
         matches!(self, Self::Pod(pod) if pod.phase == Phase::Finished)
     }
@@ -105,7 +113,7 @@ impl Member {
         match self {
             Self::Pod(pod) => {
                 let log = |container: &Container| {
-                    let Container { name, image, launch } = container.clone();
+                    let Container { name, image, launch, .. } = container.clone();
                     let log = Log::Container(format!("{}_{}_{}/{name}", pod.namespace(), pod.name, pod.uid));
                     (log, Stream { workload: pod.workload.clone(), container: name, image, launch: Some(launch) })
                 };

@@ -23,7 +23,8 @@ const BATCH: usize = 500;
 const SETTLED: usize = 10;
 /// Or after this many calls of `assess`, about half a minute, for a service that then falls silent.
 const PATIENCE: usize = 30;
-/// A run that ends within this many calls, and never settled, was no service that fell silent.
+/// A run that ends within this many calls, and never settled, was no service that fell silent. And what a stream prints
+/// after this many silent calls is not its start-up.
 const SHORT_RUN: usize = 20 * PATIENCE;
 
 /// Scores the lines of one running container, or of one file.
@@ -50,6 +51,8 @@ pub struct Monitor {
 struct StartUp {
     lines: usize,
     known_in_a_row: usize,
+    /// The calls before the first line, and since.
+    silence: usize,
     calls: usize,
     /// The stream as it was when patience ran out, and its charges were dropped.
     excused: Option<Moment>,
@@ -65,7 +68,7 @@ struct Moment {
 }
 
 impl Monitor {
-    /// Starts to follow a stream, at its start or anywhere else.
+    /// Starts to follow a stream at its start.
     pub fn new(model: Arc<Model>) -> Result<Self, Error> {
         let judge = Judge::new(&model.network, model.stream_norms()?);
         model.network.load()?;
@@ -81,6 +84,11 @@ impl Monitor {
             drift: Drift::new(),
             failure: None,
         })
+    }
+
+    /// Starts to follow a stream that is past its start-up, so that every charge stands.
+    pub fn midway(model: Arc<Model>) -> Result<Self, Error> {
+        Ok(Self { start_up: None, ..Self::new(model)? })
     }
 
     /// Takes in one raw line.
@@ -101,14 +109,14 @@ impl Monitor {
     /// The worst window since the last call, or nothing if no line has come. Call it about once a second.
     pub fn assess(&mut self) -> Result<Option<Assessment>, Error> {
         self.catch_up()?;
-        if let Some(start_up) = self.start_up.as_mut().filter(|it| it.lines > 0) {
-            start_up.calls += 1;
+        if let Some(start_up) = &mut self.start_up {
+            *if start_up.lines == 0 { &mut start_up.silence } else { &mut start_up.calls } += 1;
             if start_up.calls == PATIENCE {
                 start_up.excused = Some(Moment::latest(&self.judge.ledger, self.model.stream_norms()?, self.state));
                 self.judge.ledger.forgive();
             }
         }
-        self.start_up.take_if(|start_up| start_up.calls == SHORT_RUN);
+        self.start_up.take_if(|start_up| start_up.calls.max(start_up.silence) == SHORT_RUN);
         Ok(self.worst.take().map(|worst| worst.assessment(&self.model.profile.vocabulary)))
     }
 

@@ -219,3 +219,12 @@ fn a_quiet_model_is_tightened_by_the_trusted_windows_that_follow() {
         assert_eq!([&quiet, &firm].map(|model| worst(&watch(model, &[&normal, &odd]))), [Trusted, Untrusted]);
     }
 }
+
+#[test]
+fn what_comes_after_ten_silent_minutes_is_no_start_up() {
+    for (seconds, state) in [(590, Trusted), (600, Untrusted)] {
+        let mut monitor = running(&WORKER, &[], seconds);
+        (0..40).for_each(|_| monitor.push(SHELL.as_bytes()));
+        assert_eq!(monitor.assess().unwrap().unwrap().state, state);
+    }
+}

@@ -152,7 +152,7 @@ fn an_upgraded_sidecar_is_learned_anew_while_the_main_container_is_scored() {
     let mut world = World::trusted();
     let proxy = |image: &str| Stream { container: "proxy".into(), ..stream(image) };
     let mut model_of_sidecar = |image: &str| {
-        let sidecar = Container { name: "proxy".into(), image: image.into(), launch: Launch::default() };
+        let sidecar = Container { name: "proxy".into(), image: image.into(), launch: Launch::default(), since: None };
         Arc::make_mut(&mut world.snapshot.pods[0]).containers.splice(1.., [sidecar]);
         world.store(proxy("old"));
         world.wait(1);

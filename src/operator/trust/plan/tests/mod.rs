@@ -87,7 +87,7 @@ impl World {
             created: self.now,
             phase: Phase::Running,
             node: Some("node".into()),
-            containers: vec![Container { name: "main".into(), image: image.into(), launch }],
+            containers: vec![Container { name: "main".into(), image: image.into(), launch, since: Some(self.now) }],
             ..PodView::default()
         }));
         self.wait(1);
@@ -242,7 +242,7 @@ fn a_cron_jobs_run_is_judged_after_its_end_and_its_state_lasts_until_the_next() 
         let (created, ended, containers) = (
             world.now,
             Some(world.now),
-            vec![Container { name: "main".into(), image: "v1".into(), launch: Default::default() }],
+            vec![Container { name: "main".into(), image: "v1".into(), launch: Default::default(), since: None }],
         );
         let pod = PodView {
             uid: name.into(),
@@ -290,4 +290,14 @@ fn a_node_is_excused_while_it_is_cordoned_and_as_it_boots() {
         [is_excused(false, 1), is_excused(false, 300), is_excused(true, 1), is_excused(false, 1)],
         [true, false, true, false]
     );
+}
+
+#[test]
+fn a_container_may_be_starting_up_for_its_first_five_minutes() {
+    let mut world = World::trusted();
+    let is_young = |seconds| {
+        world.wait(seconds);
+        world.ledger.sync("node", Vec::new(), world.now)[0].is_young
+    };
+    assert_eq!([290, 10].map(is_young), [true, false]);
 }
