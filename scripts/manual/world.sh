@@ -16,6 +16,7 @@ write_samples() (
   table name,cpu_milli,memory_mib 4 '"node-" i, 8000, 16384' >nodes.csv
   table name,tenant,workload,cpu_milli,memory_mib,arrival_s,duration_s 24 \
     '"pod-" i, "tenant-" i % 3, "app-" i % 6, 500, 512, i * 60, 3600' >pods.csv
+  cp "$repo/models/placement.onnx" FILE
   mkdir TRACE
   cp nodes.csv pods.csv TRACE
 )
