@@ -29,6 +29,12 @@ spec:
     - jsonPath: .status.conditions[?(@.type=='Steering')].reason
       name: Placement
       type: string
+    - jsonPath: .status.trust.untrusted
+      name: Untrusted
+      type: integer
+    - jsonPath: .status.access.openDenials
+      name: Denied
+      type: integer
     - jsonPath: .status.forecast.alarms
       name: At risk
       type: integer
@@ -37,6 +43,14 @@ spec:
       type: integer
     - jsonPath: .status.conditions[?(@.type=='Ready')].status
       name: Ready
+      type: string
+    - jsonPath: .status.access.doors
+      name: Doors
+      priority: 1
+      type: string
+    - jsonPath: .status.access.learningUntil
+      name: Learns until
+      priority: 1
       type: string
     - jsonPath: .metadata.creationTimestamp
       name: Age
@@ -484,6 +498,20 @@ spec:
                     items:
                       description: A request that the gate objected to.
                       properties:
+                        cause:
+                          description: Which step of the gate settled a verdict.
+                          enum:
+                          - Exempt
+                          - BreakGlass
+                          - Quarantine
+                          - Learning
+                          - Habit
+                          - Decoy
+                          - Grant
+                          - UnknownAgent
+                          - Classifier
+                          nullable: true
+                          type: string
                         door:
                           default: Admission
                           description: Where the request was seen.
@@ -525,6 +553,20 @@ spec:
                     items:
                       description: A request that the gate objected to.
                       properties:
+                        cause:
+                          description: Which step of the gate settled a verdict.
+                          enum:
+                          - Exempt
+                          - BreakGlass
+                          - Quarantine
+                          - Learning
+                          - Habit
+                          - Decoy
+                          - Grant
+                          - UnknownAgent
+                          - Classifier
+                          nullable: true
+                          type: string
                         door:
                           default: Admission
                           description: Where the request was seen.
@@ -573,6 +615,13 @@ spec:
                     description: Until then only decoys and grants deny.
                     format: date-time
                     type: string
+                  openDenials:
+                    default: 0
+                    description: >-
+                      How many identities had a denial, or a would-be denial, this week that nobody
+                      has ruled on.
+                    format: int32
+                    type: integer
                 required:
                 - doors
                 - learningUntil
@@ -738,6 +787,20 @@ spec:
                     items:
                       description: A request that the gate objected to.
                       properties:
+                        cause:
+                          description: Which step of the gate settled a verdict.
+                          enum:
+                          - Exempt
+                          - BreakGlass
+                          - Quarantine
+                          - Learning
+                          - Habit
+                          - Decoy
+                          - Grant
+                          - UnknownAgent
+                          - Classifier
+                          nullable: true
+                          type: string
                         door:
                           default: Admission
                           description: Where the request was seen.
@@ -944,6 +1007,72 @@ spec:
                 - exposure
                 - notSteered
                 - steered
+                type: object
+              trust:
+                default:
+                  trusted: 0
+                  learning: 0
+                  unknown: 0
+                  suspect: 0
+                  untrusted: 0
+                description: How their workloads stand.
+                properties:
+                  learning:
+                    description: They have no model yet.
+                    format: int32
+                    type: integer
+                  suspect:
+                    description: They log unusually, short of an alarm.
+                    format: int32
+                    type: integer
+                  trusted:
+                    description: They log as they did.
+                    format: int32
+                    type: integer
+                  unknown:
+                    description: No pod runs, or no agent reports.
+                    format: int32
+                    type: integer
+                  untrusted:
+                    description: A finding stands against them.
+                    format: int32
+                    type: integer
+                  worst:
+                    description: Up to ten of the Untrusted and Suspect, the former first.
+                    items:
+                      description: A workload against which there is evidence.
+                      properties:
+                        kind:
+                          description: Its kind, such as `Deployment`.
+                          type: string
+                        name:
+                          description: Its name.
+                          type: string
+                        namespace:
+                          description: Its namespace.
+                          type: string
+                        state:
+                          description: Untrusted or Suspect.
+                          enum:
+                          - Trusted
+                          - Learning
+                          - Unknown
+                          - Suspect
+                          - Untrusted
+                          type: string
+                      required:
+                      - kind
+                      - name
+                      - namespace
+                      - state
+                      type: object
+                    type: array
+                required:
+                - learning
+                - suspect
+                - trusted
+                - unknown
+                - untrusted
                 type: object
             required:
             - access

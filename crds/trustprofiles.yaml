@@ -248,6 +248,15 @@ spec:
                 format: int64
                 nullable: true
                 type: integer
+              recentScores:
+                description: The last twelve scores that were written, the oldest first.
+                items:
+                  description: Trust from 0 (none) to 100 (behaves just as learned).
+                  format: uint8
+                  maximum: 255.0
+                  minimum: 0.0
+                  type: integer
+                type: array
               score:
                 description: From 0 to 100, the lowest among its pods. Small moves are not written.
                 format: uint8

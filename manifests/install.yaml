@@ -36,6 +36,12 @@ spec:
     - jsonPath: .status.conditions[?(@.type=='Steering')].reason
       name: Placement
       type: string
+    - jsonPath: .status.trust.untrusted
+      name: Untrusted
+      type: integer
+    - jsonPath: .status.access.openDenials
+      name: Denied
+      type: integer
     - jsonPath: .status.forecast.alarms
       name: At risk
       type: integer
@@ -44,6 +50,14 @@ spec:
       type: integer
     - jsonPath: .status.conditions[?(@.type=='Ready')].status
       name: Ready
+      type: string
+    - jsonPath: .status.access.doors
+      name: Doors
+      priority: 1
+      type: string
+    - jsonPath: .status.access.learningUntil
+      name: Learns until
+      priority: 1
       type: string
     - jsonPath: .metadata.creationTimestamp
       name: Age
@@ -491,6 +505,20 @@ spec:
                     items:
                       description: A request that the gate objected to.
                       properties:
+                        cause:
+                          description: Which step of the gate settled a verdict.
+                          enum:
+                          - Exempt
+                          - BreakGlass
+                          - Quarantine
+                          - Learning
+                          - Habit
+                          - Decoy
+                          - Grant
+                          - UnknownAgent
+                          - Classifier
+                          nullable: true
+                          type: string
                         door:
                           default: Admission
                           description: Where the request was seen.
@@ -532,6 +560,20 @@ spec:
                     items:
                       description: A request that the gate objected to.
                       properties:
+                        cause:
+                          description: Which step of the gate settled a verdict.
+                          enum:
+                          - Exempt
+                          - BreakGlass
+                          - Quarantine
+                          - Learning
+                          - Habit
+                          - Decoy
+                          - Grant
+                          - UnknownAgent
+                          - Classifier
+                          nullable: true
+                          type: string
                         door:
                           default: Admission
                           description: Where the request was seen.
@@ -580,6 +622,13 @@ spec:
                     description: Until then only decoys and grants deny.
                     format: date-time
                     type: string
+                  openDenials:
+                    default: 0
+                    description: >-
+                      How many identities had a denial, or a would-be denial, this week that nobody
+                      has ruled on.
+                    format: int32
+                    type: integer
                 required:
                 - doors
                 - learningUntil
@@ -745,6 +794,20 @@ spec:
                     items:
                       description: A request that the gate objected to.
                       properties:
+                        cause:
+                          description: Which step of the gate settled a verdict.
+                          enum:
+                          - Exempt
+                          - BreakGlass
+                          - Quarantine
+                          - Learning
+                          - Habit
+                          - Decoy
+                          - Grant
+                          - UnknownAgent
+                          - Classifier
+                          nullable: true
+                          type: string
                         door:
                           default: Admission
                           description: Where the request was seen.
@@ -952,6 +1015,72 @@ spec:
                 - notSteered
                 - steered
                 type: object
+              trust:
+                default:
+                  trusted: 0
+                  learning: 0
+                  unknown: 0
+                  suspect: 0
+                  untrusted: 0
+                description: How their workloads stand.
+                properties:
+                  learning:
+                    description: They have no model yet.
+                    format: int32
+                    type: integer
+                  suspect:
+                    description: They log unusually, short of an alarm.
+                    format: int32
+                    type: integer
+                  trusted:
+                    description: They log as they did.
+                    format: int32
+                    type: integer
+                  unknown:
+                    description: No pod runs, or no agent reports.
+                    format: int32
+                    type: integer
+                  untrusted:
+                    description: A finding stands against them.
+                    format: int32
+                    type: integer
+                  worst:
+                    description: Up to ten of the Untrusted and Suspect, the former first.
+                    items:
+                      description: A workload against which there is evidence.
+                      properties:
+                        kind:
+                          description: Its kind, such as `Deployment`.
+                          type: string
+                        name:
+                          description: Its name.
+                          type: string
+                        namespace:
+                          description: Its namespace.
+                          type: string
+                        state:
+                          description: Untrusted or Suspect.
+                          enum:
+                          - Trusted
+                          - Learning
+                          - Unknown
+                          - Suspect
+                          - Untrusted
+                          type: string
+                      required:
+                      - kind
+                      - name
+                      - namespace
+                      - state
+                      type: object
+                    type: array
+                required:
+                - learning
+                - suspect
+                - trusted
+                - unknown
+                - untrusted
+                type: object
             required:
             - access
             - conditions
@@ -993,11 +1122,27 @@ spec:
     - jsonPath: .spec.workload.name
       name: Workload
       type: string
+    - jsonPath: .spec.workload.namespace
+      name: In
+      priority: 1
+      type: string
+    - jsonPath: .spec.objects[0].name
+      name: Data
+      priority: 1
+      type: string
+    - jsonPath: .spec.policy
+      name: Policy
+      priority: 1
+      type: string
     - jsonPath: .spec.for
       name: For
       type: string
     - jsonPath: .spec.author
       name: Author
+      type: string
+    - jsonPath: .spec.reason
+      name: Reason
+      priority: 1
       type: string
     - jsonPath: .metadata.creationTimestamp
       name: Age
@@ -1383,6 +1528,15 @@ spec:
                 format: int64
                 nullable: true
                 type: integer
+              recentScores:
+                description: The last twelve scores that were written, the oldest first.
+                items:
+                  description: Trust from 0 (none) to 100 (behaves just as learned).
+                  format: uint8
+                  maximum: 255.0
+                  minimum: 0.0
+                  type: integer
+                type: array
               score:
                 description: From 0 to 100, the lowest among its pods. Small moves are not written.
                 format: uint8

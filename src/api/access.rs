@@ -4,7 +4,8 @@ use k8s_openapi::apimachinery::pkg::apis::meta::v1::Time;
 use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 
-use crate::domain::{Mode, Period};
+use super::{Action, TrustOverride};
+use crate::domain::{Cause, Mode, Period};
 
 /// The state of the gate.
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize, JsonSchema)]
@@ -17,6 +18,9 @@ pub struct AccessStatus {
     pub audit_lag: Option<Period>,
     /// Until then only decoys and grants deny.
     pub learning_until: Time,
+    /// How many identities had a denial, or a would-be denial, this week that nobody has ruled on.
+    #[serde(default)]
+    pub open_denials: i32,
     /// The latest denial, or would-be denial, of each of the last ten identities that had one this week.
     #[serde(default, skip_serializing_if = "Vec::is_empty")]
     pub denials: Vec<Denial>,
@@ -50,6 +54,25 @@ pub struct Denial {
     pub door: Door,
     /// The mode at the time. Only in Enforce, and not at the door Audit, can a request really be refused.
     pub mode: Mode,
+    /// Which step of the gate settled it.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub cause: Option<Cause>,
     /// What the caller was told, or would have been: the reasons, and the command that lifts the denial.
     pub message: String,
+}
+
+impl Denial {
+    /// Whether a data class asks for it, so that no Accept lifts it.
+    pub fn is_by_class(&self) -> bool {
+        matches!(self.cause, Some(Cause::Decoy | Cause::Grant))
+    }
+
+    /// Whether `ruling` has lifted it, or upheld it.
+    pub fn is_settled_by(&self, ruling: &TrustOverride) -> bool {
+        let answers = match ruling.spec.action {
+            Action::Accept => !self.is_by_class(),
+            action => matches!(action, Action::Confirm | Action::Quarantine),
+        };
+        answers && ruling.spec.identity.as_ref() == Some(&self.identity) && self.time.0 < ruling.covers_until()
+    }
 }

@@ -8,6 +8,7 @@ mod placement;
 mod risk_policy;
 mod trust_override;
 mod trust_profile;
+mod trust_summary;
 
 pub use access::{AccessStatus, Denial, Door};
 pub use condition::{Conditions, whole_seconds};
@@ -19,6 +20,7 @@ pub use trust_override::{Action, ObjectName, TrustOverride, TrustOverrideSpec};
 pub use trust_profile::{
     ContainerStatus, Finding, Hold, Ruled, Subject, TrustProfile, TrustProfileSpec, TrustProfileStatus,
 };
+pub use trust_summary::{Distrusted, TrustSummary};
 
 /// The definition of every custom resource.
 pub fn definitions() -> [CustomResourceDefinition; 3] {

@@ -5,8 +5,7 @@ use kube::{CustomResource, ResourceExt};
 use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 
-use super::AccessStatus;
-use super::PlacementStatus;
+use super::{AccessStatus, PlacementStatus, TrustSummary};
 use crate::domain::{
     AccessPolicy, ForecastPolicy, ForecastStatus, Mode, PlacementPolicy, Policy, Selector, TrustPolicy,
 };
@@ -24,9 +23,18 @@ use crate::domain::{
     type_ = "string",
     json_path = ".status.conditions[?(@.type=='Steering')].reason"
 ))]
+#[kube(printcolumn(name = "Untrusted", type_ = "integer", json_path = ".status.trust.untrusted"))]
+#[kube(printcolumn(name = "Denied", type_ = "integer", json_path = ".status.access.openDenials"))]
 #[kube(printcolumn(name = "At risk", type_ = "integer", json_path = ".status.forecast.alarms"))]
 #[kube(printcolumn(name = "Pairs", type_ = "integer", json_path = ".status.placement.exposure.pairs"))]
 #[kube(printcolumn(name = "Ready", type_ = "string", json_path = ".status.conditions[?(@.type=='Ready')].status"))]
+#[kube(printcolumn(name = "Doors", type_ = "string", json_path = ".status.access.doors", priority = "1"))]
+#[kube(printcolumn(
+    name = "Learns until",
+    type_ = "string",
+    json_path = ".status.access.learningUntil",
+    priority = "1"
+))]
 #[kube(printcolumn(name = "Age", type_ = "date", json_path = ".metadata.creationTimestamp"))]
 #[serde(rename_all = "camelCase")]
 pub struct RiskPolicySpec {
@@ -65,6 +73,9 @@ pub struct RiskPolicyStatus {
     pub conditions: Vec<Condition>,
     /// How many namespaces the policy governs.
     pub namespaces: i32,
+    /// How their workloads stand.
+    #[serde(default)]
+    pub trust: TrustSummary,
     /// The state of the gate.
     pub access: AccessStatus,
     /// Who shares nodes with whom.

@@ -14,8 +14,12 @@ use crate::domain::{DataKind, DataObject, Period, Workload};
 #[kube(printcolumn(name = "Action", type_ = "string", json_path = ".spec.action"))]
 #[kube(printcolumn(name = "Identity", type_ = "string", json_path = ".spec.identity"))]
 #[kube(printcolumn(name = "Workload", type_ = "string", json_path = ".spec.workload.name"))]
+#[kube(printcolumn(name = "In", type_ = "string", json_path = ".spec.workload.namespace", priority = "1"))]
+#[kube(printcolumn(name = "Data", type_ = "string", json_path = ".spec.objects[0].name", priority = "1"))]
+#[kube(printcolumn(name = "Policy", type_ = "string", json_path = ".spec.policy", priority = "1"))]
 #[kube(printcolumn(name = "For", type_ = "string", json_path = ".spec.for"))]
 #[kube(printcolumn(name = "Author", type_ = "string", json_path = ".spec.author"))]
+#[kube(printcolumn(name = "Reason", type_ = "string", json_path = ".spec.reason", priority = "1"))]
 #[kube(printcolumn(name = "Age", type_ = "date", json_path = ".metadata.creationTimestamp"))]
 #[schemars(extend("x-kubernetes-validations" = [
     {"rule": "self == oldSelf", "message": "a ruling cannot change; create another"},

@@ -16,6 +16,7 @@ use crate::{
 const BUILT_IN: [&str; 9] =
     ["CronJob", "DaemonSet", "Deployment", "Job", "Node", "Pod", "ReplicaSet", "ReplicationController", "StatefulSet"];
 const PLAIN_NAME_LIMIT: usize = 200;
+const RECENT_SCORES: usize = 12;
 
 /// A workload, and how it is learned.
 #[derive(CustomResource, Clone, Debug, PartialEq, Serialize, Deserialize, JsonSchema)]
@@ -68,6 +69,9 @@ pub struct TrustProfileStatus {
     /// From 0 to 100, the lowest among its pods. Small moves are not written.
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub score: Option<TrustScore>,
+    /// The last twelve scores that were written, the oldest first.
+    #[serde(default, skip_serializing_if = "Vec::is_empty")]
+    pub recent_scores: Vec<TrustScore>,
     /// A score below this is the alarm.
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub threshold: Option<TrustScore>,
@@ -83,6 +87,13 @@ pub struct TrustProfileStatus {
 }
 
 impl TrustProfileStatus {
+    /// What `recent_scores` become when `score` is shown. They change only with the score, and so cost no write.
+    pub fn scores_after(old: Option<&Self>, score: Option<TrustScore>) -> Vec<TrustScore> {
+        let mut scores = old.map(|old| old.recent_scores.clone()).unwrap_or_default();
+        scores.extend(score.filter(|score| scores.last() != Some(score)));
+        scores.split_off(scores.len().saturating_sub(RECENT_SCORES))
+    }
+
     /// The state with its score.
     pub fn standing(&self) -> Standing {
         Standing { state: self.state, score: self.score }

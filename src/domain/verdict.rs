@@ -2,6 +2,7 @@
 
 use std::fmt;
 
+use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 
 /// What Enforce does with a request, from mildest to hardest. The mode is applied afterwards.
@@ -16,7 +17,7 @@ pub enum Verdict {
 }
 
 /// Which step of the gate settled a verdict.
-#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize, JsonSchema)]
 pub enum Cause {
     /// The request reaches no protected data, or comes from a part of Kubernetes itself.
     Exempt,

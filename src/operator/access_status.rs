@@ -18,6 +18,7 @@ pub fn status(news: &News, policy: &Policy, old: Option<&AccessStatus>, now: Tim
         doors: news.doors.open(now),
         audit_lag: news.doors.lag(now),
         learning_until: Time(policy.learns_until()),
+        open_denials: news.docket.identities(&policy.name) as i32,
         denials: news.denials.of(List::Denials, policy, old.map_or(&[], |it| &it.denials), now),
         break_glass: news.denials.of(List::BreakGlass, policy, old.map_or(&[], |it| &it.break_glass), now),
     }

@@ -2,6 +2,7 @@
 
 mod access_status;
 mod checkpoint;
+mod docket;
 mod placement;
 
 mod forecast;
@@ -132,6 +133,7 @@ pub async fn run(process: Process, options: Options) -> anyhow::Result<()> {
     let trust = trust::Trust::watch(operator.clone(), options.node_learn_for, !options.no_annotations).await?;
     let scheduler = SchedulerWatch::start(&operator, options.scheduler_version).await?;
     let mut checkpoint = Checkpoint::restore(&operator).await.context("cannot restore the access history")?;
+    let docket = docket::keep(&operator).await.context("cannot restore the open denials")?;
     let peers = Peers::new(operator.clone(), &authority, &options)?;
     peers.catch_up().await;
     let forecasts = forecast::Forecasts::new(options.prometheus_url.clone());
@@ -189,7 +191,7 @@ pub async fn run(process: Process, options: Options) -> anyhow::Result<()> {
     let result = tokio::select! {
         () = stop.cancelled() => Ok(()),
         () = retraining.follow() => Ok(()),
-        _ = async { tokio::join!(lead, renewals, habits, rulings, peers.share(noted), scheduler.keep(&operator)) } => Ok(()),
+        _ = async { tokio::join!(lead, renewals, habits, rulings, docket, peers.share(noted), scheduler.keep(&operator)) } => Ok(()),
         result = guard(&operator, &authority, &secrets) => result,
     };
 

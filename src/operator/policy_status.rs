@@ -1,8 +1,9 @@
 //! The leader's loop over the cluster-scoped resources: registers the webhooks that the policies ask for, says so in
 //! their status, and deletes expired rulings.
 
-use jiff::Timestamp;
+use std::collections::HashSet;
 
+use jiff::Timestamp;
 use kube::{
     Api, Resource, ResourceExt,
     api::{DeleteParams, PostParams},
@@ -16,7 +17,7 @@ use super::{
     scheduler::{SchedulerWatch, Trouble},
 };
 use crate::{
-    api::{Conditions, RiskPolicy, RiskPolicyStatus, TrustOverride, whole_seconds},
+    api::{Conditions, RiskPolicy, RiskPolicyStatus, TrustOverride, TrustSummary, whole_seconds},
     cluster::{Events, every},
     domain::{ForecastStatus, Policy},
     webhook::access::News,
@@ -39,13 +40,16 @@ pub async fn keep(
         registration.ensure(operator).await;
         let now = whole_seconds(Timestamp::now());
         let trouble = scheduler.trouble(operator, now);
+        let profiles = operator.context.profiles.all();
 
         for resource in resources {
             let name = resource.name_any();
-            let namespaces = covered.iter().filter(|(_, policy)| policy.name == name).count();
+            let namespaces: HashSet<_> = covered.iter().filter(|it| it.1.name == name).map(|it| &it.0).collect();
+            let governed = profiles.iter().filter(|it| it.metadata.namespace.iter().any(|it| namespaces.contains(it)));
             let paused = operator.context.coverage.is_paused(&name);
             let facts = Facts {
-                namespaces,
+                namespaces: namespaces.len(),
+                trust: governed.map(AsRef::as_ref).collect(),
                 unregistered: registration.problem(),
                 paused,
                 trouble,
@@ -82,6 +86,7 @@ pub async fn keep(
 
 struct Facts<'a> {
     namespaces: usize,
+    trust: TrustSummary,
     unregistered: Option<&'a str>,
     paused: bool,
     trouble: Option<Trouble>,
@@ -127,6 +132,7 @@ impl Facts<'_> {
             observed_generation: generation,
             conditions: [ready, gating, steering].into_iter().chain(isolating).collect(),
             namespaces: self.namespaces as i32,
+            trust: self.trust.clone(),
             access,
             placement,
             forecast: self.forecast.as_ref().or(old.map(|it| &it.forecast)).cloned().unwrap_or_default(),

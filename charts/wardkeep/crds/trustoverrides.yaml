@@ -23,11 +23,27 @@ spec:
     - jsonPath: .spec.workload.name
       name: Workload
       type: string
+    - jsonPath: .spec.workload.namespace
+      name: In
+      priority: 1
+      type: string
+    - jsonPath: .spec.objects[0].name
+      name: Data
+      priority: 1
+      type: string
+    - jsonPath: .spec.policy
+      name: Policy
+      priority: 1
+      type: string
     - jsonPath: .spec.for
       name: For
       type: string
     - jsonPath: .spec.author
       name: Author
+      type: string
+    - jsonPath: .spec.reason
+      name: Reason
+      priority: 1
       type: string
     - jsonPath: .metadata.creationTimestamp
       name: Age

@@ -95,6 +95,7 @@ pub fn status(
         observed_generation: generation,
         state: standing.state,
         score: standing.score,
+        recent_scores: TrustProfileStatus::scores_after(old, standing.score),
         threshold: thresholds.max().or(resting.and_then(|old| old.threshold)),
         conditions: vec![conditions.make("Trusted", trusted, &standing.state.to_string(), why), complete],
         containers: resting.map_or_else(containers, |old| old.containers.clone()),

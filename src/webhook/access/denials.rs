@@ -64,6 +64,7 @@ mod tests {
             identity: identity.into(),
             door: Default::default(),
             mode: Mode::Audit,
+            cause: None,
             message: String::new(),
         };
         let mut denials = Denials::default();

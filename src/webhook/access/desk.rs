@@ -229,6 +229,7 @@ impl Desk {
         }
         self.note(Note::Marked(mark, request.at));
         let (time, identity) = (Time(whole_seconds(request.at)), format!("{:.1024}", judgement.subject));
-        self.note(Note::Listed(list, policy.name.clone(), Denial { time, identity, door, mode, message: why.into() }));
+        let denial = Denial { time, identity, door, mode, cause: Some(*cause), message: why.into() };
+        self.note(Note::Listed(list, policy.name.clone(), denial));
     }
 }

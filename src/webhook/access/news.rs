@@ -13,6 +13,7 @@ use super::{
 use crate::{
     access::knowledge::{Recent, Scored},
     api::{Denial, Door},
+    cluster::Docket,
     domain::Period,
     engine::Observation,
 };
@@ -53,6 +54,8 @@ pub struct Activity {
 pub struct News {
     /// For the policies' status.
     pub denials: Denials,
+    /// The denials that wait for a ruling.
+    pub docket: Docket,
     /// The doors that were heard from.
     pub doors: Doors,
     /// By namespace, since it was last taken.
@@ -68,7 +71,12 @@ impl News {
         match note {
             Note::Observed(_) => {}
             Note::Scored(scored) => self.scored.note(scored.clone()),
-            Note::Listed(list, policy, denial) => self.denials.add(*list, policy, denial),
+            Note::Listed(list, policy, denial) => {
+                self.denials.add(*list, policy, denial);
+                if *list == List::Denials {
+                    self.docket.add(policy, denial);
+                }
+            }
             Note::Heard(door, lag, at) => _ = self.doors.hear(*door, *lag, *at),
             Note::Marked(mark, at) => self.marks.insert(*mark, *at),
             Note::Asked(namespace, agent, denied) => {

@@ -54,6 +54,7 @@ pub fn admit(context: &Context, review: &Review) -> Response {
         identity,
         door: Door::Admission,
         mode,
+        cause: None,
         message: why.clone(),
     };
     context.desk.note(Note::Listed(List::Aims, policy.name.clone(), denial));
