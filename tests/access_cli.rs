@@ -81,7 +81,7 @@ fn a_sweep_is_denied_once_learning_is_over() {
 
     let output = folder.run("replay log --learn-for 30s --fail-on deny");
     assert_eq!(output.status.code(), Some(3));
-    assert!(String::from_utf8_lossy(&output.stdout).contains("alice asked for 6 unfamiliar objects within 6s"));
+    assert!(String::from_utf8_lossy(&output.stdout).contains("Z: asked for 6 unfamiliar objects within 6s"));
     let output = folder.run("replay log --fail-on warn");
     assert!(output.status.success() && String::from_utf8_lossy(&output.stdout).contains("ends before learning"));
 }

@@ -1,6 +1,7 @@
 //! `wardkeep access`: the gate, its audit events and its trees.
 
 mod forward;
+pub mod judged;
 mod model;
 mod replay;
 mod table;

@@ -3,18 +3,28 @@
 mod access;
 mod connection;
 mod crds;
+mod doctor;
 mod doors;
+mod explain;
+mod exposure;
 mod forecast;
+mod installation;
+mod named;
 mod output;
+mod page;
 mod placement;
 mod plot;
+mod program;
+mod propose;
+mod report;
 mod ruling;
 mod serve;
+mod status;
 mod trust;
 
 use std::{io, path::PathBuf, process::ExitCode};
 
-use clap::{Parser, Subcommand};
+use clap::{CommandFactory, FromArgMatches, Parser, Subcommand};
 use serve::Serve;
 
 use crate::{agent, extender, operator};
@@ -29,6 +39,18 @@ struct Arguments {
 
 #[derive(Subcommand)]
 enum Command {
+    /// Show what is covered, what was found, and whether it is safe to switch to Enforce.
+    Status(status::Arguments),
+    /// Say why a workload has its score, an identity its verdict or a pod its node, and what to run next.
+    Explain(explain::Arguments),
+    /// Map which tenants share which nodes. It only reads, and needs no Wardkeep in the cluster.
+    Exposure(exposure::Arguments),
+    /// Check the installation: certificates, webhooks, agents, scheduler, stranded pods, quotas and CRDs.
+    Doctor(doctor::Arguments),
+    /// Print a RiskPolicy drawn from what runs in the cluster.
+    Propose(propose::Arguments),
+    /// Write a replay of audit logs, an exposure scan, or both, as one HTML file.
+    Report(report::Arguments),
     /// Learn normal behaviour from logs, and score other logs against it.
     #[command(subcommand)]
     Trust(trust::Command),
@@ -51,6 +73,11 @@ enum Command {
     Agent(Serve<agent::Options>),
     /// Rank nodes for the second scheduler (the chart runs this).
     Extender(Serve<extender::Options>),
+    /// Print the completion script for a shell.
+    Completions {
+        /// The shell.
+        shell: clap_complete::Shell,
+    },
     /// Write the custom resource definitions into a folder.
     Crds {
         /// The folder.
@@ -60,7 +87,21 @@ enum Command {
 
 /// Runs the command that the process's arguments name.
 pub fn main() -> ExitCode {
-    let result: anyhow::Result<ExitCode> = match Arguments::parse().command {
+    if program::is_completer() {
+        let words: Vec<_> = std::env::args_os().skip(1).map(|word| word.to_string_lossy().into()).collect();
+        print!("{}", program::complete(Arguments::command(), &words));
+        return ExitCode::SUCCESS;
+    }
+    let matches = Arguments::command().bin_name(program::name()).get_matches();
+    let arguments = Arguments::from_arg_matches(&matches).unwrap_or_else(|error| error.exit());
+    let result: anyhow::Result<ExitCode> = match arguments.command {
+        Command::Status(command) => command.run(),
+        Command::Explain(command) => command.run(),
+        Command::Exposure(command) => command.run(),
+        Command::Doctor(command) => command.run(),
+        Command::Propose(command) => command.run(),
+        Command::Report(command) => command.run(),
+        Command::Completions { shell } => program::completions(shell, Arguments::command()),
         Command::Placement(command) => command.run(),
         Command::Forecast(command) => command.run(),
         Command::Access(command) => command.run(),

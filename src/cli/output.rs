@@ -5,10 +5,12 @@ use std::{
     path::Path,
 };
 
+use anstream::{AutoStream, ColorChoice};
 use anyhow::Context;
 use comfy_table::{Attribute, Cell, ContentArrangement, Table, presets};
 use indicatif::{ProgressBar, ProgressStyle};
 use serde::Serialize;
+use serde_json::ser::{Formatter, Serializer};
 
 /// The default of every `--seed`.
 pub const SEED: u64 = 1;
@@ -33,19 +35,55 @@ pub fn stdout() -> impl Write {
 
 /// Writes `value` as one line of JSON.
 pub fn json_line(out: &mut impl Write, value: &impl Serialize) -> io::Result<()> {
-    serde_json::to_writer(&mut *out, value)?;
+    value.serialize(&mut Serializer::with_formatter(&mut *out, Inert))?;
     out.write_all(b"\n")
+}
+
+/// Prints each of `values` as one line of JSON.
+pub fn json_lines(values: impl IntoIterator<Item = impl Serialize>) -> io::Result<()> {
+    let mut out = stdout();
+    values.into_iter().try_for_each(|value| json_line(&mut out, &value))?;
+    out.flush()
+}
+
+/// JSON asks only that C0 controls are escaped. This escapes the others that a terminal acts on.
+struct Inert;
+
+impl Formatter for Inert {
+    fn write_string_fragment<W: ?Sized + Write>(&mut self, out: &mut W, mut text: &str) -> io::Result<()> {
+        while let Some((place, found)) = text.char_indices().find(|&(_, it)| is_active(it)) {
+            write!(out, "{}\\u{:04x}", &text[..place], u32::from(found))?;
+            text = &text[place + found.len_utf8()..];
+        }
+        out.write_all(text.as_bytes())
+    }
+}
+
+/// The columns that output should fit: `COLUMNS`, or else the terminal's.
+pub fn width() -> Option<u16> {
+    let asked = std::env::var("COLUMNS").ok().and_then(|columns| columns.parse().ok());
+    asked.or_else(|| Table::new().width()).filter(|&columns| columns > 0)
+}
+
+/// An empty table with no header, which fits the terminal and heeds `NO_COLOR`.
+pub fn grid() -> Table {
+    let mut table = Table::new();
+    table.load_style(presets::NOTHING).set_content_arrangement(ContentArrangement::Dynamic);
+    table.force_no_tty().style_text_only();
+    if let Some(columns) = width() {
+        table.set_width(columns);
+    }
+    if AutoStream::choice(&io::stdout()) != ColorChoice::Never {
+        table.enforce_styling();
+    }
+    table
 }
 
 /// An empty table in the manner of kubectl's.
 pub fn table(header: &[&str]) -> Table {
-    let mut table = Table::new();
-    table.load_style(presets::NOTHING).set_content_arrangement(ContentArrangement::Dynamic);
+    let mut table = grid();
     table.set_header(header.iter().map(|title| Cell::new(title).add_attribute(Attribute::Bold)));
     table.column_iter_mut().for_each(|column| _ = column.set_padding((0, 2)));
-    if std::env::var_os("NO_COLOR").is_some_and(|value| !value.is_empty()) {
-        table.force_no_tty();
-    }
     table
 }
 
@@ -57,7 +95,13 @@ pub fn progress(message: &'static str, steps: u64) -> ProgressBar {
 
 /// `text` on one line, with nothing that a terminal would act on.
 pub fn printable(text: &str) -> String {
-    text.chars().map(|it| if it.is_control() { ' ' } else { it }).collect()
+    text.chars().map(|it| if is_active(it) { ' ' } else { it }).collect()
+}
+
+/// C0 and C1 controls, line separators, and Unicode's Bidi_Control, which reorders the text around it.
+fn is_active(it: char) -> bool {
+    it.is_control()
+        || matches!(it, '\u{61c}' | '\u{200e}' | '\u{200f}' | '\u{2028}'..='\u{202e}' | '\u{2066}'..='\u{2069}')
 }
 
 /// Replaces the file at `path` whole or not at all.
@@ -70,4 +114,29 @@ pub fn save(path: &Path, bytes: &[u8]) -> anyhow::Result<()> {
         Ok(())
     };
     write().with_context(|| format!("cannot write {}", path.display()))
+}
+
+#[cfg(test)]
+mod tests {
+    use proptest::prelude::*;
+
+    use super::*;
+
+    #[test]
+    fn controls_go_and_other_scripts_stay() {
+        assert_eq!(printable("a\x1b[2J\u{9b}b\u{202e}c\u{2066}\r\nשלום 店"), "a [2J b c   שלום 店");
+    }
+
+    proptest! {
+        #![proptest_config(ProptestConfig { rng_seed: prop::test_runner::RngSeed::Fixed(1), ..Default::default() })]
+
+        #[test]
+        fn json_keeps_the_text_and_shows_no_control(text in r"[\x00-\xa0\u{2026}-\u{2070}]{0,20}") {
+            let mut line = Vec::new();
+            json_line(&mut line, &text).unwrap();
+            let line = String::from_utf8(line).unwrap();
+            prop_assert!(!line.strip_suffix('\n').unwrap().contains(is_active));
+            prop_assert_eq!(serde_json::from_str::<String>(&line).unwrap(), text);
+        }
+    }
 }

@@ -1,32 +1,37 @@
 //! The commands by which a person rules: each creates a TrustOverride.
 
+mod bulk;
+
 use std::process::ExitCode;
 
-use anyhow::{Context, bail, ensure};
-use kube::{
-    Api, Client, ResourceExt,
-    api::{ListParams, PostParams},
-};
+use anyhow::{Context, anyhow, bail, ensure};
+use kube::{Api, Client, ResourceExt, api::PostParams};
 
 use super::{
     connection::{Connection, plain},
-    output::printable,
+    installation::{self, Installation},
+    named::Named,
+    output::{self, Output, printable},
 };
 use crate::{
-    api::{Action, ObjectName, RiskPolicy, TrustOverride, TrustOverrideSpec, TrustProfile},
-    domain::{Agent, DataKind, DataObject, Period, Workload},
-    engine::subject_of,
+    api::{Action, Finding, ObjectName, RiskPolicy, RiskPolicyStatus, TrustOverride, TrustOverrideSpec},
+    domain::{DataKind, DataObject, Mode, Period, Policy, Workload},
 };
 
 #[derive(clap::Subcommand)]
 pub enum Command {
     /// Rule a finding or a denial a false alarm, and learn from it.
     Accept {
-        #[command(flatten)]
-        about: About,
+        /// A workload, such as deployment/web, or an identity: user/NAME or serviceaccount/NAME.
+        #[arg(value_name = "KIND/NAME", required_unless_present = "all")]
+        subject: Option<String>,
         /// For an identity: the data that it may use, such as secret/db. Without any, all that it was recently refused.
         #[arg(value_name = "DATA")]
         objects: Vec<String>,
+        #[command(flatten)]
+        terms: Terms,
+        #[command(flatten)]
+        bulk: bulk::Arguments,
     },
     /// Rule a finding or a denial real, and learn from it.
     Confirm(About),
@@ -74,20 +79,41 @@ pub struct Terms {
     /// The namespace of the workload, ServiceAccount or data. By default, the context's.
     #[arg(short, long)]
     namespace: Option<String>,
+    /// A sentence for people, or the TrustOverride as JSON.
+    #[arg(short, long, value_enum, default_value_t)]
+    output: Output,
     #[command(flatten)]
     connection: Connection,
+}
+
+impl Terms {
+    /// Makes the ruling.
+    async fn rule(&self, client: &Client, spec: TrustOverrideSpec) -> anyhow::Result<TrustOverride> {
+        let prefix = format!("{:?}-", spec.action).to_lowercase();
+        let spec = TrustOverrideSpec { reason: self.reason.clone(), stands_for: self.stands_for, ..spec };
+        let mut ruling = TrustOverride::new("", spec);
+        (ruling.metadata.name, ruling.metadata.generate_name) = (None, Some(prefix));
+        Api::all(client.clone()).create(&PostParams::default(), &ruling).await.map_err(|error| match error {
+            kube::Error::Api(status) if status.message.contains("failed calling webhook") => anyhow!(
+                "no operator answers, and a ruling needs one. To switch admission off: {}",
+                installation::SWITCH_OFF
+            ),
+            other => plain(other),
+        })
+    }
 }
 
 impl Command {
     #[tokio::main(flavor = "current_thread")]
     pub async fn run(self) -> anyhow::Result<ExitCode> {
         let mut spec = TrustOverrideSpec::default();
-        let on = |action, About { subject, terms }, objects| (action, Some(subject), objects, terms);
+        let on = |action, About { subject, terms }| (action, Some(subject), Vec::new(), terms);
         let (action, subject, objects, terms) = match self {
-            Self::Accept { about, objects } => on(Action::Accept, about, objects),
-            Self::Confirm(about) => on(Action::Confirm, about, Vec::new()),
-            Self::Quarantine(about) => on(Action::Quarantine, about, Vec::new()),
-            Self::Exempt(about) => on(Action::Exempt, about, Vec::new()),
+            Self::Accept { subject: None, bulk, terms, .. } => return bulk.run(&terms).await,
+            Self::Accept { subject, objects, terms, .. } => (Action::Accept, subject, objects, terms),
+            Self::Confirm(about) => on(Action::Confirm, about),
+            Self::Quarantine(about) => on(Action::Quarantine, about),
+            Self::Exempt(about) => on(Action::Exempt, about),
             Self::ReportLeak { objects, window, terms } => {
                 spec.window = window;
                 (Action::Leak, None, objects, terms)
@@ -97,33 +123,40 @@ impl Command {
                 (Action::Pause, None, Vec::new(), terms)
             }
         };
-        let named = subject.as_deref().map(split).transpose()?;
+        let named = subject.as_deref().map(Named::parse).transpose()?;
         let client = terms.connection.client().await?;
         let namespace = terms.namespace.as_deref().unwrap_or(client.default_namespace());
         spec.objects = objects.iter().map(|word| object(word, namespace)).collect::<Result<_, _>>()?;
-        match named.as_ref().map(|(kind, name)| (kind.as_str(), *name)) {
-            Some(("user", name)) => spec.identity = Some(subject_of(name).to_owned()),
-            Some(("serviceaccount", name)) => spec.identity = Some(Agent::service_account_name(namespace, name)),
-            Some(_) if !objects.is_empty() || action == Action::Exempt => {
-                bail!("name an identity, as the denial does: user/NAME or serviceaccount/NAME")
-            }
-            Some((kind, name)) => spec.workload = Some(workload(&client, action, namespace, kind, name).await?),
-            None => {}
+        spec.identity = named.as_ref().and_then(|named| named.identity(namespace));
+        if let Some(named) = named.filter(|_| spec.identity.is_none()) {
+            let needs_identity = !objects.is_empty() || action == Action::Exempt;
+            ensure!(!needs_identity, "name an identity, as the denial does: user/NAME or serviceaccount/NAME");
+            spec.workload = Some(workload(&client, action, namespace, &named).await?);
         }
         if let Some(name) = &spec.policy {
             let found = Api::<RiskPolicy>::all(client.clone()).get_metadata_opt(name).await.map_err(plain)?;
             ensure!(found.is_some(), "there is no RiskPolicy {name}");
         }
 
-        let mut ruling = TrustOverride::new(
-            "",
-            TrustOverrideSpec { action, reason: terms.reason, stands_for: terms.stands_for, ..spec },
-        );
-        (ruling.metadata.name, ruling.metadata.generate_name) = (None, Some(format!("{action:?}-").to_lowercase()));
-        let created = Api::all(client).create(&PostParams::default(), &ruling).await.map_err(plain)?;
-        println!("{}", printable(&announcement(&created, subject.as_deref().unwrap_or_default())));
+        let created = terms.rule(&client, TrustOverrideSpec { action, ..spec }).await?;
+        match terms.output {
+            Output::Json => output::json_lines([&created])?,
+            Output::Table => println!("{}", printable(&announcement(&created, subject.as_deref().unwrap_or_default()))),
+        }
+        if action == Action::Quarantine && created.spec.identity.is_some() && !is_enforced(&client).await {
+            eprintln!("wardkeep: no policy gates access in Enforce now, so this refuses nothing until one does");
+        }
         Ok(ExitCode::SUCCESS)
     }
+}
+
+/// Whether some policy refuses access, for all that the caller may know.
+async fn is_enforced(client: &Client) -> bool {
+    let Ok(Some(installation)) = Installation::read(client).await else { return true };
+    installation.policies.iter().any(|policy| {
+        let refuses = |it: &RiskPolicyStatus| it.namespaces > 0 && it.conditions.iter().all(|it| it.reason != "Paused");
+        Policy::from(policy).access_mode() == Mode::Enforce && policy.status.as_ref().is_none_or(refuses)
+    })
 }
 
 fn announcement(ruling: &TrustOverride, subject: &str) -> String {
@@ -142,29 +175,8 @@ fn announcement(ruling: &TrustOverride, subject: &str) -> String {
     }
 }
 
-/// A kind, with kubectl's short and plural forms spelt out in lower case, and a name.
-fn split(word: &str) -> anyhow::Result<(String, &str)> {
-    let (kind, name) = word
-        .split_once('/')
-        .filter(|(kind, name)| !kind.is_empty() && !name.is_empty())
-        .with_context(|| format!("{word:?} is not KIND/NAME, such as deployment/web, user/NAME or secret/db"))?;
-    let kind = kind.to_lowercase();
-    let kind = match kind.split('.').next().unwrap_or_default() {
-        "sa" => "serviceaccount",
-        "deploy" => "deployment",
-        "sts" => "statefulset",
-        "ds" => "daemonset",
-        "cj" => "cronjob",
-        "po" => "pod",
-        "cm" => "configmap",
-        "pvc" => "persistentvolumeclaim",
-        other => other.trim_end_matches('s'),
-    };
-    Ok((kind.to_owned(), name))
-}
-
 fn object(word: &str, namespace: &str) -> anyhow::Result<ObjectName> {
-    let (kind, name) = split(word)?;
+    let Named { kind, name } = Named::parse(word)?;
     let resource = DataKind::ALL.into_iter().find(|it| it.to_string().eq_ignore_ascii_case(&kind));
     let resource = resource.with_context(|| {
         format!("{word:?} is not a secret, configmap, persistentvolumeclaim, serviceaccount, user or group")
@@ -174,24 +186,17 @@ fn object(word: &str, namespace: &str) -> anyhow::Result<ObjectName> {
 }
 
 /// The workload that the words name, if `action` can apply to it.
-async fn workload(
-    client: &Client,
-    action: Action,
-    namespace: &str,
-    kind: &str,
-    name: &str,
-) -> anyhow::Result<Workload> {
-    let profiles =
-        Api::<TrustProfile>::namespaced(client.clone(), namespace).list(&ListParams::default()).await.map_err(plain)?;
-    let is_named = |profile: &&TrustProfile| {
-        let subject = &profile.spec.subject;
-        subject.name == name && subject.kind.to_lowercase().trim_end_matches('s') == kind
-            || kind == "trustprofile" && profile.name_any() == name
-    };
-    let profile = profiles.iter().find(is_named);
-    let profile = profile.with_context(|| format!("{kind}/{name} has no TrustProfile in namespace {namespace}"))?;
+async fn workload(client: &Client, action: Action, namespace: &str, named: &Named<'_>) -> anyhow::Result<Workload> {
+    let home = if named.kind == "node" { installation::home(client).await? } else { None };
+    let profile = named.profile(client, home.as_deref().unwrap_or(namespace)).await?;
     let mut findings = profile.status.iter().flat_map(|status| &status.findings);
-    let applies = action == Action::Quarantine || findings.any(|finding| finding.accepted_by.is_none());
-    ensure!(applies, "{kind}/{name} has no finding to {}", format!("{action:?}").to_lowercase());
-    Ok(profile.workload())
+    let applies = action == Action::Quarantine || findings.any(|it| it.accepted_by.is_none() && !it.is_quarantine());
+    let verb = format!("{action:?}").to_lowercase();
+    match profile.status.iter().flat_map(|status| &status.findings).find(|it| it.is_quarantine()) {
+        _ if applies => Ok(profile.workload()),
+        Some(Finding { held_by: Some(hold), .. }) => {
+            bail!("{named} is quarantined, and has no finding to {verb}; to end that: {}", hold.lift)
+        }
+        _ => bail!("{named} has no finding to {verb}"),
+    }
 }
