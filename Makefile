@@ -40,6 +40,8 @@ bench: ## Measure speed beside Drain3, PyTorch, scikit-learn, pymdptoolbox and O
 	scripts/with-tools "$$peers/bin/python" -B benches/training.py "$$WARDKEEP_BIN" "$(DATA)" && \
 	scripts/with-tools "$$peers/bin/python" -B benches/audit.py "$$WARDKEEP_BIN" && \
 	benches/admission && \
+	scripts/with-tools "$$peers/bin/python" -B benches/placement.py "$$WARDKEEP_BIN" && \
+	benches/placement-throughput && \
 	benches/agent "$(DATA)" && \
 	cargo build --locked --release --example forecast_paper && \
 	"$$peers/bin/python" -B benches/forecast.py "$$WARDKEEP_BIN" "$${CARGO_TARGET_DIR:-target}/release/examples/forecast_paper"

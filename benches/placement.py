@@ -65,7 +65,8 @@ def namespace(number: int) -> Object:
 
 def policy(_: int) -> Object:
     keys = {"name": "keys", "resource": "secrets", "names": ["keys"], "sensitivity": "High"}
-    return {"metadata": {"name": "all"}, "spec": {"mode": "Enforce", "access": {"dataClasses": [keys]}}}
+    spec = {"namespaceSelector": {}, "mode": "Enforce", "access": {"dataClasses": [keys]}}
+    return {"metadata": {"name": "all"}, "spec": spec}
 
 
 class ApiServer(BaseHTTPRequestHandler):
@@ -99,16 +100,15 @@ def cpu_seconds(process: int) -> list[float]:
     return [seconds.pop(process), sum(seconds.values())]
 
 
+def await_ready(extender: subprocess.Popen[bytes], log: Path) -> None:
+    while '"ready"' not in (text := log.read_text()):
+        if extender.poll() is not None or '"WARN"' in text:
+            sys.exit(f"error: the extender did not start: {text[-500:]}")
+        time.sleep(0.2)
+
+
 def measure(extender: subprocess.Popen[bytes], port: int) -> None:
     connection = HTTPConnection("127.0.0.1", port)
-    while True:
-        try:
-            connection.connect()
-            break
-        except ConnectionRefusedError:
-            if extender.poll() is not None:
-                sys.exit("error: the extender stopped")
-            time.sleep(0.2)
     names = json.dumps([node(number)["metadata"]["name"] for number in range(NODES)])
     walls, cpus, first, began = [], [], cpu_seconds(extender.pid), time.perf_counter()
     for number in range(PODS, PODS + CALLS):
@@ -143,8 +143,11 @@ def main(binary: str) -> None:
         Path(folder, "kubeconfig").write_text(json.dumps(config))
         environment = {key: value for key, value in os.environ.items() if not key.lower().endswith("_proxy")}
         command = [binary, "extender", f"--listen=127.0.0.1:{port}", "--metrics-listen=127.0.0.1:0"]
-        extender = subprocess.Popen(command, env=environment | {"KUBECONFIG": f"{folder}/kubeconfig"}, stderr=log)
+        extender = subprocess.Popen(
+            command, env=environment | {"KUBECONFIG": f"{folder}/kubeconfig", "RUST_LOG": "info"}, stderr=log
+        )
         try:
+            await_ready(extender, Path(log.name))
             measure(extender, port)
         finally:
             extender.kill()

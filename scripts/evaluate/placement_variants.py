@@ -154,21 +154,20 @@ def families(trace: Path, seed: int) -> Iterator[tuple[str, list[Case]]]:
 
 
 def main(binary: str, trace: str, seed: str = "1", model: str | None = None) -> None:
-    def exposures(case: Case) -> dict[str, float]:
+    def of_greedy(case: Case) -> float:
         with tempfile.TemporaryDirectory() as folder:
             write(Path(folder), case)
             files = ["--nodes", f"{folder}/nodes.csv", "--pods", f"{folder}/pods.csv"]
             command = [binary, "placement", "simulate", *files, "-o", "json", *(["--model", model] if model else [])]
             lines = map(json.loads, subprocess.check_output(command).splitlines())
         # An hour more for each, so that two strategies that share nothing come out equal.
-        return {line["strategy"]: line["exposure_s"] + HOUR for line in lines}
+        exposures: dict[str, float] = {line["strategy"]: line["exposure_s"] + HOUR for line in lines}
+        return exposures["learned"] / exposures["greedy"]
 
-    print("| Variant | Of greedy's: median | Best | Worst | Of spread's: worst |\n|---|--:|--:|--:|--:|")
+    print("| Variant | Median | Best | Worst |\n|---|--:|--:|--:|")
     for name, cases in families(Path(trace), int(seed)):
-        results = [exposures(case) for case in cases]
-        greedy, spread = ([it["learned"] / it[other] for it in results] for other in ["greedy", "spread"])
-        shares = [f"{share:.0%}" for share in [statistics.median(greedy), min(greedy), max(greedy)]]
-        print("|", " | ".join([name, *shares, f"{max(spread):.1%}"]), "|", flush=True)
+        shares = [of_greedy(case) for case in cases]
+        print(f"| {name} | {statistics.median(shares):.2f} | {min(shares):.2f} | {max(shares):.2f} |", flush=True)
 
 
 if __name__ == "__main__":
