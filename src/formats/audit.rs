@@ -13,6 +13,7 @@ mod tests;
 
 use std::{
     collections::hash_map::Entry,
+    hash::BuildHasher,
     io::{self, BufRead},
 };
 
@@ -52,8 +53,8 @@ pub struct Log {
     pub bodiless: usize,
     /// How many events a cloud's log service had cut short.
     pub damaged: usize,
-    /// Where each id is in `requests`, and whether its answer is known.
-    positions: HashMap<String, (usize, bool)>,
+    /// By 128 bits of each id's hash: where it is in `requests`, and whether its answer is known.
+    positions: HashMap<[u64; 2], (usize, bool)>,
 }
 
 impl Log {
@@ -77,9 +78,10 @@ impl Log {
     }
 
     fn keep(&mut self, id: String, logged: Logged, answered: bool) {
-        match self.positions.entry(id) {
+        let key = [0_u8, 1].map(|half| self.positions.hasher().hash_one((half, &id)));
+        match self.positions.entry(key) {
             Entry::Vacant(entry) => {
-                self.requests.push((entry.key().clone(), logged));
+                self.requests.push((id, logged));
                 entry.insert((self.requests.len() - 1, answered));
             }
             Entry::Occupied(_) if !answered => {}
@@ -88,7 +90,7 @@ impl Log {
                 let (earlier, later) = (&self.requests[position].1.request, &logged.request);
                 // A client may choose its request's id, and must not hide a sweep under one.
                 if was_answered && earlier.at != later.at && earlier.objects != later.objects {
-                    let id = format!("{}@{}", entry.key(), later.at);
+                    let id = format!("{id}@{}", later.at);
                     return self.keep(id, logged, answered);
                 }
                 entry.insert((position, true));

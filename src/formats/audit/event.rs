@@ -6,8 +6,6 @@ use jiff::Timestamp;
 use serde::{Deserialize, Serialize};
 use serde_json::value::RawValue;
 
-use super::envelope::Members;
-
 /// A string that is copied only if it has escapes. Serde borrows a bare `Cow` only, not one in an `Option`.
 #[derive(Clone, Default, PartialEq, Eq, PartialOrd, Ord, Deserialize, Serialize)]
 pub struct Text<'a>(#[serde(borrow)] Cow<'a, str>);
@@ -60,7 +58,8 @@ pub struct Event<'a> {
     pub impersonated_user: Option<User<'a>>,
     pub object_ref: Option<Reference<'a>>,
     pub response_status: Option<Status<'a>>,
-    pub annotations: Option<Members<'a>>,
+    /// Seldom needed, and so not parsed at once.
+    pub annotations: Option<&'a RawValue>,
     pub request_object: Option<&'a RawValue>,
 }
 

@@ -4,10 +4,7 @@ use jiff::Timestamp;
 use serde::Deserialize;
 use serde_json::value::RawValue;
 
-use super::{
-    envelope::Members,
-    event::{Event, Reference, Status, Text, User},
-};
+use super::event::{Event, Reference, Status, Text, User};
 
 #[derive(Default, Deserialize)]
 #[serde(default, rename_all = "camelCase", bound = "'de: 'a")]
@@ -15,7 +12,7 @@ pub struct LogEntry<'a> {
     insert_id: Option<Text<'a>>,
     operation: Operation<'a>,
     timestamp: Option<Timestamp>,
-    labels: Members<'a>,
+    labels: Option<&'a RawValue>,
     proto_payload: Payload<'a>,
 }
 
@@ -58,7 +55,7 @@ impl<'a> LogEntry<'a> {
             object_ref: reference(&resource_name),
             request_uri: format!("/{}", &*resource_name).into(),
             response_status: Some(Status { code: http_code(status.code, verb), ..status }),
-            annotations: Some(self.labels),
+            annotations: self.labels,
             request_object: request,
             ..Event::default()
         })

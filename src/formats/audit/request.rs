@@ -4,6 +4,7 @@ use jiff::Timestamp;
 
 use super::{
     body::{self, Template},
+    envelope::Members,
     event::{Event, Reference, Text, User, text},
 };
 use crate::{
@@ -203,7 +204,8 @@ impl Event<'_> {
 
     /// Whether Wardkeep's admission webhook left its mark.
     pub fn is_annotated(&self) -> bool {
-        self.annotations.iter().flatten().any(|(key, _)| key.starts_with(JUDGED))
+        self.annotations.is_some_and(|all| all.get().contains(JUDGED))
+            && self.annotations().keys().any(|key| key.starts_with(JUDGED))
     }
 
     /// Whether Wardkeep's admission webhook or authorizer refused the request.
@@ -223,6 +225,10 @@ impl Event<'_> {
 
     /// An annotation's value, with its escapes left in.
     fn annotation(&self, key: &str) -> Option<&str> {
-        Some(self.annotations.as_ref()?.get(key)?.get().trim_matches('"'))
+        Some(self.annotations().get(key)?.get().trim_matches('"'))
+    }
+
+    fn annotations(&self) -> Members<'_> {
+        self.annotations.and_then(|all| serde_json::from_str(all.get()).ok()).unwrap_or_default()
     }
 }
