@@ -3,16 +3,8 @@
 -- In the phase `habits` each identity in turn mounts all of its own 2 to 60 Secrets. In `departures` one mounts two of
 -- them and up to three others, or one in the next namespace, which is too little to be denied.
 
-local template, phase, agents
-local turn = 0
+local reviews, turn = {}, 0
 refused = 0
-
-function init(args)
-  template = io.open(args[1]):read("*a"):gsub('"%$SECRETS"', "$SECRETS")
-  phase, agents = args[2], tonumber(args[3])
-  math.randomseed(tonumber(args[4]))
-  turn = math.random(agents)
-end
 
 local function mount(volumes, agent, word)
   local name = ("app%d-%s"):format(agent, word)
@@ -24,9 +16,7 @@ local function word(stem, index)
   return stem .. string.char(97 + index % 26, 97 + math.floor(index / 26))
 end
 
-function request()
-  turn = turn + 1
-  local agent = phase == "habits" and turn % agents or math.random(agents) - 1
+local function review(template, phase, agent)
   local team, volumes = agent % 20, {}
   for index = 1, phase == "habits" and 2 + agent % 59 or 2 do
     mount(volumes, agent, word("usual", index))
@@ -48,6 +38,22 @@ function request()
     SECRETS = table.concat(volumes, ","),
   }
   return wrk.format("POST", nil, { ["Content-Type"] = "application/json" }, (template:gsub("%$(%u+)", fields)))
+end
+
+-- They are made beforehand, or wrk could not keep a server busy.
+function init(args)
+  local template = io.open(args[1]):read("*a"):gsub('"%$SECRETS"', "$SECRETS")
+  local phase, agents = args[2], tonumber(args[3])
+  math.randomseed(tonumber(args[4]))
+  for index = 1, phase == "habits" and agents or 2 * agents do
+    reviews[index] = review(template, phase, phase == "habits" and index - 1 or math.random(agents) - 1)
+  end
+  turn = math.random(#reviews)
+end
+
+function request()
+  turn = turn % #reviews + 1
+  return reviews[turn]
 end
 
 function response(status, _, body)
