@@ -104,6 +104,23 @@ fn a_german_spreadsheet_with_the_newest_row_first_gives_the_same_forecasts() {
 }
 
 #[test]
+fn a_file_that_begins_later_keeps_the_schedule_in_phase() {
+    // The load spikes in rows 600 and 612, and a forecast looks three rows ahead.
+    let lines = Folder::fitted().predict(csv(&rows()[605..612]));
+    assert!(lines[..4].iter().all(|line| line.1 < 0.5) && lines[4..].iter().all(|line| line.1 > 0.5), "{lines:?}");
+}
+
+#[test]
+fn fitted_rows_get_their_lines_with_a_warning_and_are_not_scored() {
+    let folder = Folder::fitted();
+    assert_eq!(folder.predict(csv(&rows())).len(), rows().len());
+    let output = folder.run("predict series.csv --model model --steps 3");
+    assert!(String::from_utf8_lossy(&output.stdout).contains("Brier score over 592 rows"));
+    assert!(String::from_utf8_lossy(&output.stderr).contains("600 rows are no later than the fit's last"));
+    assert!(folder.run("predict future.csv --model model --steps 3").stderr.is_empty());
+}
+
+#[test]
 fn an_empty_cell_gets_a_line_and_is_not_risky() {
     let lines = Folder::fitted().predict("time,load,errors\n1,99,0\n2,,0\n3,null,9\n4,,\n".into());
     assert_eq!(lines.iter().map(|line| line.0).collect::<Vec<_>>(), [true, false, true, false]);
@@ -142,6 +159,7 @@ fn people_get_scores_a_path_and_plots_and_the_model_is_repeatable() {
 #[test]
 fn a_mistake_gets_one_line_that_names_it() {
     let folder = Folder::fitted();
+    folder.write("percent.csv", "load,errors\n5%,0\n".into());
     folder.write("short.csv", "time,load\n1,5\n2,6\n".into());
     for (arguments, message) in [
         (
@@ -151,6 +169,7 @@ fn a_mistake_gets_one_line_that_names_it() {
         ("fit past.csv --model m --risky-above load=1 --risky-above LOAD=2", "\"load\" is named twice"),
         ("fit past.csv --model m --weight load=0 --weight errors=0", "no row could ever be risky"),
         ("fit short.csv --model m", "it takes at least 10 rows, and there are 2"),
+        ("predict percent.csv --model model --steps 1", "\"load\" has the unit %, and was fitted with no unit"),
         ("predict short.csv --model model --steps 1", "has no column \"errors\""),
         ("predict past.csv --model past.csv --steps 1", "cannot load past.csv: it is not a model from `forecast fit`"),
     ] {

@@ -78,12 +78,12 @@ impl Query {
 pub enum RiskState {
     /// It is not risky, and more likely than not will stay so.
     Safe,
-    /// It has been watched for less than two horizons.
+    /// It has been watched for less than two horizons, or a query fell silent during an alarm.
     #[default]
     Unknown,
     /// It is not risky, and as likely as not will be within the horizon.
     AtRisk,
-    /// It is risky now.
+    /// It is risky now, or was within the last horizon.
     Risky,
 }
 
@@ -103,7 +103,8 @@ pub struct Outlook {
     /// The probability of a risky state within the horizon, in percent, to the nearest five.
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub probability: Option<i32>,
-    /// The signals that are unsafe now or, if none is, that are expected to be. The weightiest is first.
+    /// The signals that are unsafe now or, if none is, that are expected to be. The weightiest is first. An alarm
+    /// keeps its drivers until it ends.
     #[serde(default, skip_serializing_if = "Vec::is_empty")]
     pub drivers: Vec<String>,
     /// The likeliest way to a risky state: the present, each change on the way, and the risky state.
@@ -123,7 +124,11 @@ pub struct Stage {
 
 impl fmt::Display for Outlook {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        let Some(probability) = self.probability else { return f.write_str("too little history for a forecast") };
+        let probability = match (self.probability, self.drivers.as_slice()) {
+            (Some(probability), _) => probability,
+            (None, []) => return f.write_str("too little history for a forecast"),
+            (None, silent) => return write!(f, "no forecast until there are values again for {}", silent.join(", ")),
+        };
         write!(f, "{probability}% chance of a risky state within the horizon")?;
         if !self.drivers.is_empty() {
             write!(f, ", driven by {}", self.drivers.join(", "))?;
@@ -145,7 +150,7 @@ impl fmt::Display for Outlook {
 pub struct ForecastStatus {
     /// How many namespaces are Risky or AtRisk.
     pub alarms: i32,
-    /// How many have too little history for a forecast.
+    /// How many are Unknown.
     pub unknown: i32,
     /// The twenty that are most at risk, the worst first.
     #[serde(default, skip_serializing_if = "Vec::is_empty")]

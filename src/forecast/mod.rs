@@ -13,6 +13,7 @@ mod model;
 mod rule;
 mod skill;
 mod solver;
+mod source;
 mod states;
 mod stored;
 #[cfg(test)]
@@ -26,6 +27,7 @@ pub use model::{DISCOUNT, Model, Settings, Step};
 pub use rule::{ALPHA, Rule, Signal};
 pub use skill::{Band, Skill};
 pub use solver::{Solution, Solver};
+pub use source::Source;
 pub use states::State;
 pub use tree::Tree;
 pub use watch::{Reading, Watch};
@@ -43,11 +45,11 @@ pub enum Error {
     #[error("it is not {0}")]
     Foreign(&'static str),
     /// The bytes are from another release.
-    #[error("it has format version {found}, and this Wardkeep reads version {known}")]
+    #[error("it has format version {found}, and this Wardkeep reads up to version {known}")]
     Version {
         /// The version of the bytes.
         found: u8,
-        /// The version that is understood.
+        /// The latest version that is understood.
         known: u8,
     },
     /// The bytes were cut short or changed.

@@ -3,13 +3,13 @@
 use serde::{Deserialize, Serialize};
 
 use super::{
-    Abstraction, Action, Error, Mdp, Rule, Solver, State, Tree, chain::Chain, chain::Origin, mdp, memory::Memory,
-    states::States, stored::Format,
+    Abstraction, Action, Error, Mdp, Rule, Solver, Source, State, Tree, chain::Chain, chain::Origin, mdp,
+    memory::Memory, states::States, stored::Format,
 };
 
 /// The paper's γ.
 pub const DISCOUNT: f64 = 0.1;
-const FORMAT: Format = Format { magic: b"wardkeep forecast", version: 1, what: "a model from `forecast fit`" };
+const FORMAT: Format = Format { magic: b"wardkeep forecast", what: "a model from `forecast fit`" };
 /// A safe state that was never left is assumed to turn risky this often: with nothing unsafe, and at the threshold.
 const PRIOR: [f64; 2] = [0.002, 0.06];
 /// No state is assumed to stay risky more surely than this.
@@ -129,13 +129,13 @@ impl Model {
         mdp::accuracy(&self.states().iter().map(|state| state.members).collect::<Vec<_>>(), &self.policy)
     }
 
-    /// The model as a file.
-    pub fn save(&self) -> Vec<u8> {
-        FORMAT.encode(self)
+    /// The model, and what it was fitted to, as a file.
+    pub fn save(&self, source: &Source) -> Vec<u8> {
+        FORMAT.encode(self, source)
     }
 
     /// Reads what [`Model::save`] wrote.
-    pub fn load(bytes: &[u8]) -> Result<Self, Error> {
+    pub fn load(bytes: &[u8]) -> Result<(Self, Source), Error> {
         FORMAT.decode(bytes)
     }
 }

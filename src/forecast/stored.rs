@@ -9,28 +9,47 @@ use super::Error;
 
 const MAX_UNPACKED_BYTES: u64 = 1 << 30;
 
+/// Version 1 holds a value, and version 2 an addition after it.
+const VERSION: u8 = 2;
+
 pub struct Format {
     pub magic: &'static [u8],
-    pub version: u8,
     /// What to call it in an error.
     pub what: &'static str,
 }
 
 impl Format {
-    pub fn encode(&self, value: &impl Serialize) -> Vec<u8> {
-        let plain = postcard::to_stdvec(value).expect("every length is known");
-        let mut packed = GzEncoder::new([self.magic, &[self.version]].concat(), Compression::fast());
+    pub fn encode(&self, value: &impl Serialize, addition: &impl Serialize) -> Vec<u8> {
+        let plain = postcard::to_stdvec(&(value, addition)).expect("every length is known");
+        let mut packed = GzEncoder::new([self.magic, &[VERSION]].concat(), Compression::fast());
         packed.write_all(&plain).and_then(|()| packed.finish()).expect("writing to memory cannot fail")
     }
 
-    pub fn decode<T: DeserializeOwned>(&self, bytes: &[u8]) -> Result<T, Error> {
+    pub fn decode<T: DeserializeOwned, A: DeserializeOwned + Default>(&self, bytes: &[u8]) -> Result<(T, A), Error> {
         let rest = bytes.strip_prefix(self.magic).and_then(<[u8]>::split_first);
         let (&version, packed) = rest.ok_or(Error::Foreign(self.what))?;
-        if version != self.version {
-            return Err(Error::Version { found: version, known: self.version });
+        if !(1..=VERSION).contains(&version) {
+            return Err(Error::Version { found: version, known: VERSION });
         }
         let mut plain = Vec::new();
         GzDecoder::new(packed).take(MAX_UNPACKED_BYTES).read_to_end(&mut plain).map_err(|_| Error::Damaged)?;
-        postcard::from_bytes(&plain).map_err(|_| Error::Damaged)
+        let read = match version {
+            1 => postcard::from_bytes(&plain).map(|value| (value, A::default())),
+            _ => postcard::from_bytes(&plain),
+        };
+        read.map_err(|_| Error::Damaged)
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn the_first_version_opens_with_nothing_added() {
+        let format = Format { magic: b"test", what: "a test" };
+        let mut bytes = format.encode(&7_u8, &());
+        bytes[4] = 1;
+        assert_eq!(format.decode(&bytes), Ok((7_u8, None::<u8>)));
     }
 }

@@ -108,12 +108,12 @@ fn a_hundred_signals_take_no_more_states_than_asked_for() {
 #[test]
 fn a_saved_model_forecasts_the_same_and_a_changed_file_is_refused() {
     let model = fit(&series(200, |_, random| vec![random.random_range(0.0..1.2), f64::NAN]));
-    let mut bytes = model.save();
-    assert_eq!(Model::load(&bytes).unwrap().tree(6), model.tree(6));
+    let mut bytes = model.save(&Source::default());
+    assert_eq!(Model::load(&bytes).unwrap().0.tree(6), model.tree(6));
     assert_eq!(Model::load(&bytes[..bytes.len() - 1]).unwrap_err(), Error::Damaged);
     assert!(matches!(Model::load(b"time,load\n"), Err(Error::Foreign(_))));
     bytes["wardkeep forecast".len()] = 9;
-    assert_eq!(Model::load(&bytes).unwrap_err(), Error::Version { found: 9, known: 1 });
+    assert_eq!(Model::load(&bytes).unwrap_err(), Error::Version { found: 9, known: 2 });
 }
 
 proptest! {

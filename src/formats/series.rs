@@ -1,8 +1,11 @@
 //! Reads signals over time from a table, as Grafana and spreadsheets export them: a row a step, a column a signal.
 
+mod clock;
+#[cfg(test)]
+mod tests;
 mod time;
 
-use std::{io::Read, sync::LazyLock};
+use std::{collections::HashSet, io::Read, sync::LazyLock};
 
 use regex::Regex;
 
@@ -50,6 +53,8 @@ pub enum Columns<'a> {
 pub struct Series {
     /// The signals, as the header calls them.
     pub names: Vec<String>,
+    /// What follows each signal's numbers, such as `ms` or nothing. Zeros alone leave it unknown.
+    pub units: Vec<Option<String>>,
     /// The rows, the earliest first.
     pub samples: Vec<Sample>,
 }
@@ -61,6 +66,8 @@ pub struct Sample {
     pub row: usize,
     /// Its time as written, if there is a column for that.
     pub time: Option<String>,
+    /// That time in Unix seconds, if it has a sure date.
+    pub instant: Option<f64>,
     /// How many steps are missing before it.
     pub gap: usize,
     /// A value for each signal, NaN where there is none.
@@ -79,13 +86,13 @@ pub fn read(source: impl Read, wanted: Columns) -> Result<Series, Error> {
     if table.rows().len() == 0 {
         return Err(Error::NoRows);
     }
-    let clock = time::columns(&table, &columns);
+    let clock = clock::columns(&table, &columns);
     // A column with no name is the row number that pandas and R write.
-    let is_index = |column: usize| header[column].is_empty() || column == 0 && time::starts_with_counter(&table);
+    let is_index = |column: usize| header[column].is_empty() || column == 0 && clock::starts_with_counter(&table);
     let others = (0..header.len()).filter(|it| !columns.contains(it) && !clock.contains(it) && !is_index(*it));
     let (numbers, texts): (Vec<_>, Vec<_>) = others.partition(|&column| holds_numbers(&table, column));
     if let Columns::AtLeast(_) = wanted {
-        for column in numbers {
+        for &column in &numbers {
             // A model finds its columns by name, so no two may share one.
             columns.push(table.column(header[column])?);
         }
@@ -96,25 +103,34 @@ pub fn read(source: impl Read, wanted: Columns) -> Result<Series, Error> {
         _ => {}
     }
 
-    let mut units = vec![None; columns.len()];
-    let sample = |(index, row)| {
+    columns.iter().try_for_each(|&column| refuse_unclear_commas(&table, column))?;
+
+    let (mut units, mut samples) = (vec![None; columns.len()], Vec::new());
+    for (row, &empty_above) in table.rows().zip(table.empty_above()) {
+        let mut push = |time, values| samples.push(Sample { row: samples.len(), time, instant: None, gap: 0, values });
+        if clock.is_empty() {
+            // With no time, a row's place is all that says when it was.
+            (0..empty_above).for_each(|_| push(None, vec![f64::NAN; columns.len()]));
+        }
         let values = columns.iter().zip(&mut units).map(|(&column, unit)| value(row, column, unit));
-        let time = (!clock.is_empty()).then(|| time::text(row, &clock));
-        Ok(Sample { row: index, time, gap: 0, values: values.collect::<Result<_, table::Error>>()? })
-    };
-    let mut samples = table.rows().enumerate().map(sample).collect::<Result<Vec<_>, Error>>()?;
+        push((!clock.is_empty()).then(|| time::text(row, &clock)), values.collect::<Result<_, _>>()?);
+    }
     if !clock.is_empty() {
-        let times = time::read(&table, &clock)?;
-        if let Some(&label) = texts.iter().find(|&&column| stacks_series(&table, column, &times)) {
+        let (times, are_instants) = time::read(&table, &clock)?;
+        let stacks = |column: &&usize| stacks_series(&table, **column, &times);
+        let id = || numbers.iter().filter(stacks).find(|&&column| is_id(&table, column, &times));
+        if let Some(&label) = texts.iter().find(stacks).or_else(id) {
             return Err(Error::Stacked(header[label].into()));
         }
+        samples.iter_mut().zip(&times).for_each(|(sample, &time)| sample.instant = are_instants.then_some(time));
         if time::is_out_of_order(&times) {
             samples.sort_by(|a, b| times[a.row].total_cmp(&times[b.row]));
         }
         let gaps = time::gaps(samples.iter().map(|sample| times[sample.row]));
         samples.iter_mut().zip(gaps).for_each(|(sample, gap)| sample.gap = gap);
     }
-    Ok(Series { names: columns.iter().map(|&column| header[column].into()).collect(), samples })
+    let units = units.into_iter().map(|unit| unit.map(String::from)).collect();
+    Ok(Series { names: columns.iter().map(|&column| header[column].into()).collect(), units, samples })
 }
 
 fn is_missing(text: &str) -> bool {
@@ -147,6 +163,20 @@ fn holds_numbers(table: &Table, column: usize) -> bool {
     cells.map(|text| if is_number(text) { 1 } else { -1 }).sum::<i64>() > 0
 }
 
+/// Commas and semicolons between cells hint at what a comma in a number is. Tabs and bars do not.
+fn refuse_unclear_commas(table: &Table, column: usize) -> Result<(), table::Error> {
+    static UNCLEAR: LazyLock<Regex> =
+        LazyLock::new(|| Regex::new(r"^[-+]?[1-9]\d{0,2},\d{3}$").expect("the pattern is valid"));
+    let number = |row: Row| split_unit(row.text(column)).0.to_owned();
+    let filled = || table.rows().filter(|&row| !is_missing(row.text(column)) && number(row) != "0");
+    match filled().next() {
+        Some(row) if !b",;".contains(&table.delimiter()) && filled().all(|row| UNCLEAR.is_match(&number(row))) => {
+            Err(row.invalid(column, "is ambiguous, as its comma may mark decimals or thousands; export plain numbers"))
+        }
+        _ => Ok(()),
+    }
+}
+
 /// `unit` is that of the column's first value. Zero is the same in any.
 fn value<'a>(row: Row<'a>, column: usize, unit: &mut Option<&'a str>) -> Result<f64, table::Error> {
     if is_missing(row.text(column)) {
@@ -173,66 +203,10 @@ fn stacks_series(table: &Table, column: usize, times: &[f64]) -> bool {
     3 * rows.windows(2).filter(|pair| pair[0].0 == pair[1].0 && pair[0].1 != pair[1].1).count() > rows.len()
 }
 
-#[cfg(test)]
-mod tests {
-    use super::*;
-
-    fn series(text: &str) -> Result<Series, String> {
-        read(text.as_bytes(), Columns::AtLeast(&[])).map_err(|error| error.to_string())
-    }
-
-    #[test]
-    fn exported_forms_read_alike() {
-        for text in [
-            "time,load\n0,1.125\n300,\n600,0.5\n1500,3\n",
-            "sep=,\r\n\"Time\",\"load\"\r\n2026-03-01 00:00:00,1.125%\r\n2026-03-01 00:05:00,null\r\n\
-             2026-03-01 00:10:00,0.5%\r\n2026-03-01 00:25:00,3%\r\n",
-            "Zeit;load\n28.02.2026 23:55;1,125\n01.03.2026 00:00;#N/A\n01.03.2026 00:05;0,5\n01.03.2026 00:20;3\n",
-            "ts;load\n1772323200000;1.125\n1772323500000;NaN\n1772323800000;0.5\n1772324700000;3\n",
-            "when\tload\n1/31/26 11:55 PM\t1,125\n2/1/26 12:00 AM\t\n2/1/26 12:05 AM\t0,5\n2/1/26 12:20 AM\t3\n",
-            "load,host,at\n3,10.0.0.1,2026-03-01T00:25:00Z\n0.5,10.0.0.1,2026-03-01T01:10:00+01:00\n\
-             -,10.0.0.1,2026-03-01T00:05:00Z\n1.125,10.0.0.1,2026-03-01T00:00:00.000Z\n",
-            ",Date,Time,load\n0,1 Mar 2026,23:55,1.125 ms\n1,2 Mar 2026,0:00,\n2,2 Mar 2026,0:05,0.5 ms\n\
-             3,2 Mar 2026,0:20,3 ms\n",
-            "id,time,load\n1,0,1.125\n2,300,\n3,600,0.5\n4,1500,3\n",
-            "minute,load\n0,1.125\n5,\n10,0.5\n25,3\n",
-            "stamp,load\n1772323200,1.125\n1772323500,\n1772323800,.5\n1772324700,3e0\n",
-        ] {
-            let Series { names, samples } = series(text).expect(text);
-            let samples: Vec<_> = samples.iter().map(|sample| (sample.gap, &sample.values)).collect();
-            let expected = r#"["load"] [(0, [1.125]), (0, [NaN]), (0, [0.5]), (2, [3.0])]"#;
-            assert_eq!(format!("{names:?} {samples:?}"), expected, "{text}");
-        }
-    }
-
-    #[test]
-    fn a_series_needs_no_time_and_may_be_infinite() {
-        let series = series("response_time,errors\n5,0\n+Inf,1\n").unwrap();
-        assert_eq!(series.names, ["response_time", "errors"]);
-        assert_eq!((&series.samples[1].values, &series.samples[1].time), (&vec![f64::INFINITY, 1.0], &None));
-    }
-
-    #[test]
-    fn a_negative_number_is_no_date_and_a_lone_ramp_is_a_signal() {
-        assert_eq!(series("drift,load\n-12.0512,1\n3,2\n").unwrap().names, ["drift", "load"]);
-        assert_eq!(series("load\n1\n2\n3\n4\n").unwrap().names, ["load"]);
-        assert_eq!(series("load,time\n1,1\n2,2\n4,3\n3,4\n").unwrap().names, ["load"]);
-    }
-
-    #[test]
-    fn what_cannot_be_read_is_named() {
-        for (text, message) in [
-            ("time,load\n", "it has a header but no rows"),
-            ("2026-03-01 00:00,1\n2026-03-01 00:05,2\n", "its first row holds values"),
-            ("time,host\n1,a\n2,b\n", "it has no column of numbers"),
-            ("time,load\n1,5\n2,high\n3,6\n", "line 3: load \"high\" is not a number"),
-            ("time,load\n1,900 ms\n2,1.2 s\n", "line 3: load \"1.2 s\" is not in the unit"),
-            ("time,load\n2026-03-01 00:00,1\nsoon,2\n", "line 3: time \"soon\" is not a time"),
-            ("time,pod,load\n1,a,5\n1,b,6\n2,a,5\n2,b,6\n", "its times repeat, for different values of \"pod\""),
-            ("time,load,Load\n1,5,6\n", "line 1: two columns are called"),
-        ] {
-            let error = series(text).unwrap_err();
-            assert!(error.starts_with(message), "{error}");
-        }
-    }
+/// Whether `column` has each of its values once at most times. A signal under a coarse clock repeats, or has many.
+fn is_id(table: &Table, column: usize, times: &[f64]) -> bool {
+    let pairs: HashSet<_> =
+        times.iter().zip(table.rows()).map(|(time, row)| (time.to_bits(), row.text(column))).collect();
+    let (instants, ids): (HashSet<_>, HashSet<_>) = pairs.iter().copied().unzip();
+    20 * pairs.len() >= 19 * times.len() && instants.len() * ids.len() <= 2 * times.len()
 }

@@ -53,7 +53,9 @@ pub enum Error {
 pub struct Table {
     header: StringRecord,
     rows: Vec<StringRecord>,
-    semicolons: bool,
+    /// By row, how many rows of empty cells were passed over just above it.
+    empty_above: Vec<usize>,
+    delimiter: u8,
     /// By column, whether a comma is its decimal mark.
     decimal_comma: Vec<OnceLock<bool>>,
 }
@@ -83,22 +85,25 @@ impl Table {
         });
         let mut header = records.next().ok_or(Error::Empty)??;
         header.truncate(width(&header));
-        let mut rows = Vec::new();
+        let place = |row: &StringRecord| row.position().map_or(0, csv::Position::record) as usize;
+        let (mut rows, mut empty_above, mut above) = (Vec::new(), Vec::new(), place(&header));
         for row in records {
             let row = row?;
+            let empty = place(&row) - std::mem::replace(&mut above, place(&row)) - 1;
             if width(&row) > header.len() {
                 let problem = format!("{} cells, but the header has {}", width(&row), header.len());
                 return Err(Error::Line { line: line(&row), problem });
             }
             if !row.iter().take(header.len()).eq(&header) {
                 rows.push(row);
+                empty_above.push(empty);
             }
         }
         if let Some(last) = rows.last().filter(|row| TOTALS.contains(&&row[0])) {
             return Err(Error::Line { line: line(last), problem: "this looks like a row of totals; delete it".into() });
         }
         let decimal_comma = vec![OnceLock::new(); header.len()];
-        Ok(Self { header, rows, semicolons: delimiter == b';', decimal_comma })
+        Ok(Self { header, rows, empty_above, delimiter, decimal_comma })
     }
 
     /// The columns' names.
@@ -122,6 +127,16 @@ impl Table {
         self.rows.iter().map(|cells| Row { table: self, cells })
     }
 
+    /// For each of [`Table::rows`], how many rows of empty cells stood just above it. A blank line is no row.
+    pub fn empty_above(&self) -> &[usize] {
+        &self.empty_above
+    }
+
+    /// What parts the cells.
+    pub fn delimiter(&self) -> u8 {
+        self.delimiter
+    }
+
     /// The column's first mark that cannot part thousands decides. With none, it is the comma between semicolons.
     fn has_decimal_comma(&self, column: usize) -> bool {
         static DECIMAL: LazyLock<Regex> = LazyLock::new(|| {
@@ -130,7 +145,7 @@ impl Table {
         });
         *self.decimal_comma[column].get_or_init(|| {
             let mut cells = self.rows().map(|row| row.text(column)).filter(|text| text.contains(['.', ',']));
-            cells.find_map(|text| DECIMAL.find(text)).map_or(self.semicolons, |it| it.as_str().contains(','))
+            cells.find_map(|text| DECIMAL.find(text)).map_or(self.delimiter == b';', |it| it.as_str().contains(','))
         })
     }
 }

@@ -135,8 +135,7 @@ fn a_forecast_rises_with_a_breach_or_a_query_and_outlasts_prometheus_and_the_lea
     accuse(&cluster);
     let (mut breached, mut restarts) = (Value::Null, 1_i32);
     eventually("the shop is Risky", || {
-        // Ever more of them, so that they do not become usual while the test waits.
-        restarts = restarts.saturating_mul(2);
+        restarts += 1;
         let patch = json!([{"op": "replace", "path": "/status/containerStatuses/0/restartCount", "value": restarts}]);
         cluster.kubectl(&format!("patch pod web -n shop --subresource status --type json -p '{patch}'")).unwrap();
         cluster.send(&format!("create {}", by("eve")), &pod(mounting("bait"))).unwrap();
@@ -153,15 +152,22 @@ fn a_forecast_rises_with_a_breach_or_a_query_and_outlasts_prometheus_and_the_lea
     assert_eq!(await_state(&cluster, "bank", "Risky")["drivers"], json!(["ids"]));
     assert_eq!(first.metric(r#"wardkeep_forecast_driver{signal="ids",subject="bank"}"#), 1.0);
 
+    assert_eq!(first.metric(r#"wardkeep_forecast_risky{subject="bank"}"#), 1.0);
+
+    // The step in progress is not stored, so one must end.
+    thread::sleep(Duration::from_secs(2));
     first.terminate();
     eventually("the new leader forecasts", || second.metric(r#"wardkeep_forecast_probability{subject="bank"}"#) > 0.5);
     drop(prometheus);
-    await_state(&cluster, "bank", "Safe");
+    assert_eq!(await_state(&cluster, "bank", "Unknown")["drivers"], json!(["ids"]));
     await_state(&cluster, "shop", "Safe");
     eventually("an Event says that it is over", || events().contains("ForecastSafe"));
     let learned_anew =
         second.log().lines().any(|line| line.contains(r#""state":"Safe""#) && line.contains(r#""from":"Unknown""#));
-    assert!(!learned_anew && !cluster.kubectl("events -A").unwrap().contains("ForecastUnknown"));
+    assert!(!learned_anew && !events().contains("ForecastUnknown"));
+    let bank = || cluster.kubectl("events -n bank --for namespace/bank").unwrap();
+    eventually("an Event says that the bank is out of sight", || bank().contains("ForecastUnknown"));
+    assert!(!bank().contains("ForecastSafe"));
 
     cluster.kubectl("delete riskpolicy bank default").unwrap();
     cluster.await_value(&stored, ".items[*].metadata.name", "wardkeep-forecast-shop");

@@ -8,7 +8,7 @@ use serde_json::json;
 use super::{read, short, step};
 use crate::{
     cli::output::{self, Output, printable},
-    forecast::{Abstraction, Model, Rule, Settings, Signal, Solver},
+    forecast::{Abstraction, Model, Rule, Settings, Signal, Solver, Source},
     formats::series::{Columns, Series},
 };
 
@@ -64,7 +64,8 @@ impl Fit {
         let Self { abstraction, solver, seed, .. } = self;
         let model =
             Model::fit(rule, &steps, &Settings { states: self.states.map(usize::from), abstraction, solver, seed })?;
-        output::save(&self.model, &model.save())?;
+        let instants: Vec<_> = series.samples.iter().filter_map(|sample| sample.instant).collect();
+        output::save(&self.model, &model.save(&Source::new(series.units.clone(), &instants)))?;
 
         let (rule, rows, states) = (model.rule(), steps.len(), model.states().len());
         let risky = steps.iter().filter(|step| rule.is_risky(step.row)).count();
@@ -101,7 +102,7 @@ impl Fit {
     }
 
     /// The named columns are the first of `series`.
-    fn rule(&self, Series { names, samples }: &Series) -> anyhow::Result<Rule> {
+    fn rule(&self, Series { names, samples, .. }: &Series) -> anyhow::Result<Rule> {
         ensure!(samples.len() >= MIN_ROWS, "it takes at least {MIN_ROWS} rows, and there are {}", samples.len());
         let signal = |(column, name): (usize, &String)| {
             let values = samples.iter().map(|sample| sample.values[column]);

@@ -5,7 +5,7 @@ use std::{
     path::{Path, PathBuf},
 };
 
-use anyhow::Context;
+use anyhow::{Context, bail};
 use serde::Serialize;
 
 use super::{read, short, step};
@@ -14,8 +14,8 @@ use crate::{
         output::{self, Output, printable},
         plot::Chart,
     },
-    forecast::{Model, Skill},
-    formats::series::Columns,
+    forecast::{Model, Skill, Source},
+    formats::series::{Columns, Series},
 };
 
 /// Anything past this is some other file.
@@ -57,9 +57,18 @@ struct Line<'a> {
 
 impl Predict {
     pub fn run(self, out: &mut impl Write) -> anyhow::Result<()> {
-        let mut model = load(&self.model).with_context(|| format!("cannot load {}", self.model.display()))?;
+        let (mut model, source) = load(&self.model).with_context(|| format!("cannot load {}", self.model.display()))?;
         let names: Vec<&str> = model.rule().signals.iter().map(|signal| signal.name.as_str()).collect();
-        let samples = read(&self.series, Columns::Only(&names))?.samples;
+        let series = read(&self.series, Columns::Only(&names))?;
+        check_units(&series, &source).with_context(|| format!("cannot forecast {}", self.series.display()))?;
+        let mut samples = series.samples;
+        samples[0].gap = source.gap_until(samples[0].instant);
+        let seen = samples.iter().take_while(|sample| source.reaches(sample.instant)).count();
+        if seen > 0 {
+            eprintln!(
+                "wardkeep: {seen} rows are no later than the fit's last, so their forecasts use hindsight and are not scored"
+            );
+        }
         let (steps, progress) = (usize::from(self.steps), output::progress("Forecasting", samples.len() as u64));
         let forecast = |sample| {
             model.observe(step(sample));
@@ -68,12 +77,13 @@ impl Predict {
         let rows: Vec<(bool, f64)> = progress.wrap_iter(samples.iter()).map(forecast).collect();
         progress.finish_and_clear();
 
-        let (timeline, skill) = (timeline(&rows, steps), Skill::of(&rows, steps));
+        let (timeline, skill) = (timeline(&rows, steps), Skill::of(&rows[seen..], steps));
         if let Some(path) = &self.plot {
             timeline.save(path)?;
         }
         if let Some(path) = &self.calibration {
-            calibration(skill.as_ref().context("--calibration needs more rows than --steps")?).save(path)?;
+            calibration(skill.as_ref().context("--calibration needs more rows after the fit's last than --steps")?)
+                .save(path)?;
         }
         if self.output == Output::Json {
             let mut lines: Vec<_> = samples.iter().zip(rows).collect();
@@ -93,7 +103,18 @@ impl Predict {
     }
 }
 
-fn load(path: &Path) -> anyhow::Result<Model> {
+fn check_units(series: &Series, source: &Source) -> anyhow::Result<()> {
+    let words = |unit: &str| if unit.is_empty() { "no unit".into() } else { format!("the unit {unit}") };
+    for ((name, unit), fitted) in series.names.iter().zip(&series.units).zip(&source.units) {
+        if let Some((unit, fitted)) = unit.as_deref().zip(fitted.as_deref()).filter(|(unit, fitted)| unit != fitted) {
+            let (unit, fitted) = (words(unit), words(fitted));
+            bail!("{name:?} has {unit}, and was fitted with {fitted}; export both files as plain numbers");
+        }
+    }
+    Ok(())
+}
+
+fn load(path: &Path) -> anyhow::Result<(Model, Source)> {
     let mut bytes = Vec::new();
     std::fs::File::open(path)?.take(MAX_MODEL_BYTES).read_to_end(&mut bytes)?;
     Ok(Model::load(&bytes)?)

@@ -3,6 +3,7 @@
 //! It keeps a bounded history of its signals and fits a new model to that at each step, so limits, bins and states all
 //! follow the namespace as it changes, and there is no model to store.
 
+mod history;
 mod signals;
 #[cfg(test)]
 mod tests;
@@ -10,6 +11,7 @@ mod tests;
 use std::time::Duration;
 
 use half::bf16;
+use history::{History, Lessons};
 use jiff::Timestamp;
 use serde::{Deserialize, Serialize};
 pub use signals::Reading;
@@ -17,24 +19,25 @@ pub use signals::Reading;
 use super::{Error, Model, Rule, Settings, Step, stored::Format};
 use crate::domain::{ForecastPolicy, Outlook, RiskState, Stage};
 
-const FORMAT: Format = Format { magic: b"wardkeep signals", version: 1, what: "a history of signals" };
-/// A day, at the default horizon.
-const KEPT_STEPS: usize = 2880;
+const FORMAT: Format = Format { magic: b"wardkeep signals", what: "a history of signals" };
+/// A reading may be this late with no step counted as missed, since the shortest step is as short as a pass.
+const LATENESS: Duration = Duration::from_secs(2);
 const FEWEST_STEPS: usize = 2 * ForecastPolicy::STEPS as usize;
 /// A probability is shown to this many percent, and moves only when it is nearly that far off.
 const GRAIN: f64 = 5.0;
 /// A limit that moves by this factor from the stored one is a new habit.
 const NEW_HABIT: f64 = 1.5;
-/// A new habit waits for this many steps since the last write, as a limit may swing between two values.
+/// An unsafe level is no habit before this many steps. Nor is a habit written more often, as a limit may swing.
 const HABIT_STEPS: usize = 120;
 
 /// A namespace's history and forecast.
 #[derive(Default)]
 pub struct Watch {
     step: Duration,
-    /// Each signal's source and values, the oldest first.
-    columns: Vec<(String, Vec<bf16>)>,
+    history: History,
     outlook: Outlook,
+    /// The steps since the outlook's state was last borne out.
+    calm_steps: u32,
     /// The step in progress, and when it ends.
     open: Reading,
     ends: Option<Timestamp>,
@@ -57,39 +60,32 @@ struct Stored {
 
 impl Watch {
     /// Takes in what was seen since the last call.
-    pub fn observe(&mut self, policy: &ForecastPolicy, reading: Reading, now: Timestamp) {
+    pub fn observe(&mut self, policy: &ForecastPolicy, mut reading: Reading, now: Timestamp) {
         self.follow(policy);
+        reading.round(policy);
         self.open.add(reading);
-        let after = |time: Timestamp| time.checked_add(self.step).unwrap_or(time);
-        let ends = *self.ends.get_or_insert(after(now));
+        let after = |time: Timestamp, steps: u32| time.checked_add(policy.step() * steps).unwrap_or(time);
+        // The last leader's clock may have been ahead.
+        let ends = self.ends.map_or(after(now, 1), |ends| ends.min(after(now, 1)));
+        self.ends = Some(ends);
         if now >= ends {
-            self.ends = Some(after(if now < after(ends) { ends } else { now }));
-            for ((_, column), value) in self.columns.iter_mut().zip(std::mem::take(&mut self.open).values()) {
-                column.drain(..column.len().saturating_sub(KEPT_STEPS - 1));
-                column.push(value);
-            }
-            (self.stale, self.steps_unstored) = (true, self.steps_unstored + 1);
+            let missed =
+                now.duration_since(ends).unsigned_abs().saturating_sub(LATENESS).div_duration_f64(self.step) as u32;
+            self.ends = Some(after(ends, missed.saturating_add(1)));
+            self.history.push(missed as usize, std::mem::take(&mut self.open).values());
+            (self.stale, self.steps_unstored, self.calm_steps) = (true, self.steps_unstored + 1, self.calm_steps + 1);
         }
         self.stale |= self.is_urgent();
     }
 
-    /// Starts anew at a new horizon, and gives each new query an empty history.
+    /// Starts anew at a new horizon.
     fn follow(&mut self, policy: &ForecastPolicy) {
         if self.step != policy.step() {
-            *self = Self { step: policy.step(), unstored: !self.columns.is_empty(), ..Self::default() };
+            *self = Self { step: policy.step(), unstored: !self.history.columns.is_empty(), ..Self::default() };
         }
-        if !signals::sources(policy).eq(self.columns.iter().map(|(source, _)| source)) {
-            let column = |source: &str| match self.columns.iter().find(|(known, _)| known == source) {
-                Some(known) => known.clone(),
-                None => (source.into(), vec![bf16::NAN; self.steps()]),
-            };
-            self.columns = signals::sources(policy).map(column).collect();
+        if self.history.follow(policy) {
             (self.open.queries, self.judged) = (Vec::new(), None);
         }
-    }
-
-    fn steps(&self) -> usize {
-        self.columns.first().map_or(0, |(_, column)| column.len())
     }
 
     /// Whether [`Watch::assess`] has something new to go on.
@@ -113,23 +109,18 @@ impl Watch {
     /// Forecasts anew, under the `policy` that was last observed.
     pub fn assess(&mut self, policy: &ForecastPolicy) -> Result<(), Error> {
         self.stale = false;
-        if self.steps() < FEWEST_STEPS {
+        if self.history.steps() < FEWEST_STEPS {
             return Ok(());
         }
-        let rule = signals::rule(policy, self.columns.iter().map(|(_, column)| column.as_slice()));
-        let (width, columns) = (rule.signals.len(), &self.columns);
-        let values = (0..self.steps()).flat_map(|step| columns.iter().map(move |(_, column)| f64::from(column[step])));
-        let mut values: Vec<f64> = values.collect();
+        let rule = signals::rule(policy, self.history.columns.iter().map(|(_, column)| column.as_slice()));
+        let (width, Lessons { mut values, gaps, lost }) = (rule.signals.len(), self.history.lessons(&rule));
         values.extend(self.worsened(&rule, &values[values.len() - width..]).into_iter().flatten());
-        let steps: Vec<_> = values.chunks(width).map(|row| Step { row, gap: 0 }).collect();
+        let gaps = gaps.into_iter().chain([0]);
+        let steps: Vec<_> = values.chunks(width).zip(gaps).map(|(row, gap)| Step { row, gap }).collect();
         let (model, last) = (Model::fit(rule.clone(), &steps, &Settings::default())?, &values[values.len() - width..]);
 
-        let outlook = self.outlook_of(&model, last);
-        if (outlook.state, outlook.probability, &outlook.drivers)
-            != (self.outlook.state, self.outlook.probability, &self.outlook.drivers)
-        {
-            (self.outlook, self.unstored) = (outlook, true);
-        }
+        let lost = lost.into_iter().map(|signal| rule.signals[signal].name.clone()).collect();
+        self.show(self.outlook_of(&model, last), lost);
         let moved = |(signal, stored): (&super::Signal, &f64)| {
             signal.limit.abs().max(stored.abs()) > NEW_HABIT * signal.limit.abs().min(stored.abs())
         };
@@ -138,6 +129,27 @@ impl Watch {
         self.unstored |= has_new_habit && self.steps_unstored >= HABIT_STEPS;
         self.judged = Some((rule, last.into()));
         Ok(())
+    }
+
+    /// An alarm eases only after a calm horizon, and never to Safe while signals that were unsafe are `lost`.
+    fn show(&mut self, mut outlook: Outlook, lost: Vec<String>) {
+        let shown = &self.outlook;
+        if outlook.state == RiskState::Safe && shown.state != RiskState::Safe && !lost.is_empty() {
+            outlook = Outlook { drivers: lost, ..Outlook::default() };
+        }
+        if shown.state.is_alarm() && outlook.state < shown.state && self.calm_steps < ForecastPolicy::STEPS {
+            outlook = match outlook.state {
+                RiskState::Unknown => shown.clone(),
+                _ => Outlook { state: shown.state, drivers: shown.drivers.clone(), ..outlook },
+            };
+        } else {
+            self.calm_steps = 0;
+        }
+        self.unstored |= outlook.state != shown.state;
+        // A path that alone has changed is not worth a write of the policy's status.
+        if (outlook.state, outlook.probability, &outlook.drivers) != (shown.state, shown.probability, &shown.drivers) {
+            self.outlook = outlook;
+        }
     }
 
     fn outlook_of(&self, model: &Model, last: &[f64]) -> Outlook {
@@ -176,8 +188,7 @@ impl Watch {
         &self.outlook
     }
 
-    /// Whether the forecast or a habit has changed since [`Watch::mark_stored`]. Mere passing steps are not worth a
-    /// write: losing them changes no forecast by more than is shown.
+    /// Whether the state or a habit has changed since [`Watch::mark_stored`]. Mere passing steps are not worth a write.
     pub fn is_worth_storing(&self) -> bool {
         self.unstored
     }
@@ -197,20 +208,19 @@ impl Watch {
         let bits =
             |(source, column): &(String, Vec<bf16>)| (source.clone(), column.iter().map(|it| it.to_bits()).collect());
         let outlook = serde_json::to_string(&self.outlook).expect("an outlook is plain data");
-        FORMAT.encode(&Stored {
-            step: self.step,
-            columns: self.columns.iter().map(bits).collect(),
-            limits: self.limits(),
-            outlook,
-        })
+        let columns = self.history.columns.iter().map(bits).collect();
+        let stored = Stored { step: self.step, columns, limits: self.limits(), outlook };
+        FORMAT.encode(&stored, &(self.ends, &self.history.gaps))
     }
 
     /// Goes on from what [`Watch::save`] gave.
     pub fn load(bytes: &[u8]) -> Result<Self, Error> {
-        let Stored { step, columns, limits, outlook } = FORMAT.decode(bytes)?;
+        let (Stored { step, columns, limits, outlook }, (ends, mut gaps)): (_, (_, Vec<usize>)) =
+            FORMAT.decode(bytes)?;
+        gaps.resize(columns.first().map_or(0, |(_, column)| column.len()), 0);
         let values = |(source, bits): (String, Vec<u16>)| (source, bits.into_iter().map(bf16::from_bits).collect());
         let outlook = serde_json::from_str(&outlook).map_err(|_| Error::Damaged)?;
-        let columns = columns.into_iter().map(values).collect();
-        Ok(Self { step, columns, outlook, stored_limits: limits, stale: true, ..Self::default() })
+        let history = History { columns: columns.into_iter().map(values).collect(), gaps };
+        Ok(Self { step, history, ends, outlook, stored_limits: limits, stale: true, ..Self::default() })
     }
 }

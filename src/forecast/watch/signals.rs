@@ -4,7 +4,10 @@ use std::collections::HashSet;
 
 use half::bf16;
 
-use super::super::{ALPHA, Rule, Signal, rule::quantile};
+use super::{
+    super::{ALPHA, Rule, Signal, rule::quantile},
+    FEWEST_STEPS, HABIT_STEPS,
+};
 use crate::domain::ForecastPolicy;
 
 /// A signal's usual level is the one that it stays under this often.
@@ -51,6 +54,14 @@ pub struct Reading {
 }
 
 impl Reading {
+    /// Makes each query's value one that a history can keep: finite, and on its own side of the limit once rounded.
+    pub(super) fn round(&mut self, policy: &ForecastPolicy) {
+        for (value, query) in self.queries.iter_mut().zip(&policy.queries) {
+            let least = query.unsafe_above.filter(|limit| *value > *limit).map(|it| next_up(bf16::from_f64(it)));
+            *value = least.map_or(*value, |least| value.max(least.into())).clamp(bf16::MIN.into(), bf16::MAX.into());
+        }
+    }
+
     pub(super) fn add(&mut self, later: Self) {
         self.requests += later.requests;
         self.agents.extend(later.agents.into_iter().take(MAX_AGENTS - self.agents.len()));
@@ -62,7 +73,7 @@ impl Reading {
         self.queries.iter_mut().zip(later.queries).for_each(|(value, later)| *value = value.max(later));
     }
 
-    /// In the order of [`sources`], to three digits, which is all that a history keeps.
+    /// In the order of [`sources`], to eight bits, which is all that a history keeps.
     pub(super) fn values(&self) -> impl Iterator<Item = bf16> {
         let [requests, agents, restarts, denials, low_trust] =
             [self.requests, self.agents.len() as u64, self.restarts, self.denials, self.low_trust_pods]
@@ -70,6 +81,24 @@ impl Reading {
         let built_in = [requests, agents, self.exposure, restarts, denials, low_trust];
         built_in.into_iter().chain(self.queries.iter().copied()).map(bf16::from_f64)
     }
+}
+
+fn next_up(value: bf16) -> bf16 {
+    match value.to_bits() {
+        _ if value == bf16::ZERO => bf16::MIN_POSITIVE,
+        bits if value.is_sign_negative() => bf16::from_bits(bits - 1),
+        bits => bf16::from_bits(bits + 1),
+    }
+}
+
+/// Twice the usual level, and `slack`. What is recent and unsafe by the earlier values is an incident, and no part of
+/// the usual yet.
+fn learned_limit(values: &[f64], slack: f64) -> f64 {
+    let limit = |mut values: Vec<f64>| quantile(&mut values, USUAL).map_or(f64::INFINITY, |it| it + it.abs() + slack);
+    let (earlier, recent) =
+        values.split_at(values.len().saturating_sub(HABIT_STEPS).max(FEWEST_STEPS).min(values.len()));
+    let former = limit(earlier.into());
+    limit(earlier.iter().chain(recent.iter().filter(|&&it| it <= former)).copied().collect())
 }
 
 /// What identifies each signal's history. A query that is rewritten measures something else.
@@ -87,10 +116,10 @@ pub fn rule<'a>(policy: &ForecastPolicy, columns: impl Iterator<Item = &'a [bf16
         (query.name.as_str(), f64::from(query.weight), limit)
     });
     let signal = |((name, weight, limit), column): ((&str, f64, Limit), &[bf16])| {
-        let mut values: Vec<f64> = column.iter().filter(|it| it.is_finite()).map(|&it| it.into()).collect();
+        let values: Vec<f64> = column.iter().filter(|it| it.is_finite()).map(|&it| it.into()).collect();
         let limit = match limit {
             Limit::Fixed(limit) => limit,
-            Limit::Learned(slack) => quantile(&mut values, USUAL).map_or(f64::INFINITY, |it| it + it.abs() + slack),
+            Limit::Learned(slack) => learned_limit(&values, slack),
         };
         Signal::limited(name, values.into_iter(), limit, weight)
     };

@@ -3,7 +3,7 @@
 use jiff::SignedDuration;
 use rand::{RngExt, SeedableRng, rngs::ChaCha8Rng};
 
-use super::*;
+use super::{history::KEPT_STEPS, *};
 use crate::domain::{Period, Query};
 
 const STEP: i64 = 30;
@@ -49,6 +49,18 @@ fn quiet() -> Reading {
 
 fn breach() -> Reading {
     Reading { requests: 1, denials: 1, low_trust_pods: 1, ..quiet() }
+}
+
+fn with(value: f64, reading: Reading) -> Reading {
+    Reading { queries: vec![value], ..reading }
+}
+
+/// A query that makes a step risky by itself, and has been at `usual` for thirty steps.
+fn queried(unsafe_above: Option<f64>, usual: f64) -> Namespace {
+    let mut namespace = Namespace::default();
+    namespace.policy.queries = vec![query(6, unsafe_above)];
+    namespace.steps(31, &with(usual, quiet()));
+    namespace
 }
 
 fn query(weight: i32, unsafe_above: Option<f64>) -> Query {
@@ -111,7 +123,8 @@ fn a_breach_shows_within_the_second_and_dies_down_by_itself() {
     assert_eq!(namespace.pass(1, quiet()), (state, denied));
 
     namespace.steps(4, &breach());
-    assert_eq!(namespace.steps(3, &quiet()).0, RiskState::Safe);
+    assert_eq!(namespace.steps(9, &quiet()).0, RiskState::Risky);
+    assert_eq!(namespace.steps(1, &quiet()).0, RiskState::Safe);
     assert_eq!(namespace.steps(300, &quiet()), (RiskState::Safe, 0));
     assert!(namespace.writes < 20, "{}", namespace.writes);
 }
@@ -136,12 +149,12 @@ fn it_learns_what_comes_before_a_breach_and_warns_while_still_safe() {
 
 #[test]
 fn a_query_adds_to_the_risk_and_one_that_fails_hides_nothing() {
-    let with = |value: f64, reading: Reading| Reading { queries: vec![value], ..reading };
     let mut namespace = Namespace::after(30, &quiet());
     namespace.policy.queries = vec![query(6, Some(0.1))];
     assert_eq!(namespace.steps(1, &with(0.1, quiet())), (RiskState::Safe, 0));
     assert_eq!(namespace.pass(1, with(0.2, quiet())).0, RiskState::Risky);
     assert_eq!(namespace.watch.outlook.drivers, ["ids"]);
+    namespace.steps(2, &with(0.1, quiet()));
     assert_eq!(namespace.steps(10, &with(f64::NAN, quiet())).0, RiskState::Safe);
     assert_eq!(namespace.pass(1, with(f64::NAN, breach())).0, RiskState::Risky);
 }
@@ -152,9 +165,69 @@ fn a_restored_watch_says_the_same_without_a_write_and_a_new_horizon_starts_anew(
     namespace.steps(2, &breach());
     let (before, writes) = (namespace.steps(2, &quiet()), namespace.writes);
     namespace.watch = Watch::load(&namespace.watch.save()).unwrap();
-    assert_eq!((namespace.pass(3600, quiet()), namespace.writes), (before, writes));
+    assert_eq!((namespace.pass(5, quiet()), namespace.writes), (before, writes));
     namespace.policy.horizon = Period::minutes(1);
     assert_eq!(namespace.pass(1, quiet()).0, RiskState::Unknown);
+}
+
+#[test]
+fn a_value_just_over_its_limit_or_infinite_is_unsafe_and_one_at_it_is_not() {
+    for (limit, over) in
+        [(0.999, 1.0), (99.9, 100.0), (1000.0, 1000.5), (-1000.0, -999.5), (0.0, 1e-60), (5.0, f64::INFINITY)]
+    {
+        let mut namespace = queried(Some(limit), limit);
+        assert_eq!(namespace.watch.outlook.state, RiskState::Safe, "{limit}");
+        assert_eq!(namespace.steps(12, &with(over, quiet())).0, RiskState::Risky, "{limit}");
+    }
+}
+
+#[test]
+fn an_outage_during_an_alarm_is_no_all_clear_and_teaches_no_recovery() {
+    let mut namespace = queried(Some(1.0), 0.0);
+    let alarm = namespace.steps(3, &with(2.0, quiet()));
+    let silent = with(f64::NAN, quiet());
+    assert_eq!((namespace.steps(9, &silent).0, alarm.0), (RiskState::Risky, RiskState::Risky));
+    assert_eq!(namespace.steps(30, &silent), (RiskState::Unknown, -1));
+    assert_eq!(namespace.watch.outlook.to_string(), "no forecast until there are values again for ids");
+    assert!(namespace.steps(1, &with(2.0, quiet())).1 >= 80);
+    let (rule, _) = namespace.watch.judged.as_ref().unwrap();
+    assert_eq!(namespace.watch.history.lessons(rule).gaps[30..], [0, 0, 0, 39]);
+    assert_eq!(namespace.steps(12, &with(0.0, quiet())).0, RiskState::Safe);
+}
+
+#[test]
+fn an_incident_in_a_young_namespace_takes_over_an_hour_to_become_usual() {
+    let mut namespace = queried(None, 1.0);
+    assert!((0..HABIT_STEPS).all(|_| namespace.pass(STEP, with(9.0, quiet())).0 == RiskState::Risky));
+    assert_eq!(namespace.steps(30, &with(9.0, quiet())).0, RiskState::Safe);
+}
+
+#[test]
+fn a_denial_every_minute_is_one_alarm_and_one_write() {
+    let mut namespace = Namespace::after(30, &quiet());
+    for step in 1..60 {
+        assert_eq!(namespace.pass(STEP, Reading { denials: step % 2, ..breach() }).0, RiskState::Risky);
+    }
+    assert_eq!(namespace.writes, 2);
+}
+
+#[test]
+fn downtime_is_a_gap_that_keeps_a_schedule_in_phase_and_a_late_pass_is_none() {
+    let mut namespace = Namespace::after(20, &quiet());
+    for _ in 0..8 {
+        namespace.steps(39, &quiet());
+        namespace.steps(1, &breach());
+    }
+    let stored = namespace.watch.save();
+    let after = |steps: i64| {
+        let mut restored =
+            Namespace { watch: Watch::load(&stored).unwrap(), now: namespace.now, ..Namespace::default() };
+        (restored.pass(steps * STEP + 5, quiet()).1, *restored.watch.history.gaps.last().unwrap())
+    };
+    let (early, due) = (after(15), after(35));
+    assert!(early.0 < 50 && due.0 >= 50 && (early.1, due.1) == (14, 34), "{early:?} {due:?}");
+    namespace.pass(2 * STEP + 1, quiet());
+    assert_eq!(namespace.watch.history.gaps.last(), Some(&0));
 }
 
 #[test]
@@ -167,5 +240,5 @@ fn stored_state_is_bounded_however_long_and_noisy_the_history() {
         let reading = Reading { requests, denials, restarts, low_trust_pods, exposure, queries, ..quiet() };
         watch.observe(&policy, reading, Timestamp::from_second(STEP * step).unwrap());
     }
-    assert!(watch.steps() == KEPT_STEPS && watch.save().len() < 80 << 10, "{}", watch.save().len());
+    assert!(watch.history.steps() == KEPT_STEPS && watch.save().len() < 80 << 10, "{}", watch.save().len());
 }

@@ -1,6 +1,6 @@
-//! Finds a series' time, and from it the order of the rows and the steps that are missing.
+//! Reads a series' time, and from it the order of the rows and the steps that are missing.
 //!
-//! Only differences between times matter, so a number may be in any unit and a date in any zone.
+//! Within a file only differences between times matter, so a number may be in any unit and a date in any zone.
 
 use std::{collections::VecDeque, sync::LazyLock};
 
@@ -36,35 +36,15 @@ fn pattern(text: &str) -> Regex {
     Regex::new(text).expect("the pattern is valid")
 }
 
-/// The column of times, or a column of dates and one of times of day; none of those `taken`.
-pub fn columns(table: &Table, taken: &[usize]) -> Vec<usize> {
-    static TITLE: LazyLock<Regex> = LazyLock::new(|| {
-        pattern(
-            r"(?i)^[@_#\s]*((unix|epoch)[ _-]?)?(t|ts|time|time ?stamp|date|date[ _-]?time|epoch|unix|step)([ _-]*(\(.*\)|utc|[mnu]?s))?$",
-        )
-    });
-    let Some(first) = table.rows().next() else { return Vec::new() };
-    let free = || table.header().enumerate().filter(|(column, _)| !taken.contains(column));
-    let written: Vec<_> = free().map(|(column, _)| column).filter(|&column| is_time(first.text(column))).collect();
-    let has_date = |column: &usize| split(first.text(*column)).is_some_and(|(date, _)| !date.is_empty());
-    match (written.iter().copied().find(has_date), written.iter().copied().find(|column| !has_date(column))) {
-        (Some(date), Some(clock)) if !first.text(date).contains(':') => vec![date, clock],
-        (Some(column), _) | (_, Some(column)) => vec![column],
-        (None, None) => {
-            let titled = free().find(|(_, title)| TITLE.is_match(title));
-            let counted = || free().next().filter(|&(column, _)| column == 0 && starts_with_counter(table));
-            titled.or_else(counted).map(|(column, _)| column).into_iter().collect()
-        }
-    }
+/// How many of their unit make a second, if all `numbers` are Unix times from 2001 to 2096.
+pub fn unix_scale(numbers: &[f64]) -> Option<f64> {
+    let fits = |scale: &f64| !numbers.is_empty() && numbers.iter().all(|it| (1e9..4e9).contains(&(it / scale)));
+    [1.0, 1e3, 1e6, 1e9].into_iter().find(fits)
 }
 
-/// Whether the first column of several moves on evenly, as a clock or a row number does and no signal would.
-pub fn starts_with_counter(table: &Table) -> bool {
-    let numbers: Vec<_> = table.rows().map_while(|row| row.number(0).ok()).collect();
-    let steps: Vec<_> = numbers.windows(2).map(|pair| pair[1] - pair[0]).collect();
-    let even = steps.iter().filter(|&&step| step == steps[0]).count();
-    let is_counter = even >= 2 && 2 * even > table.rows().len() - 1 && steps.iter().all(|step| step * steps[0] > 0.0);
-    is_counter && table.header().count() > 1
+/// Whether a time has more than a time of day.
+pub fn has_date(text: &str) -> bool {
+    split(text).is_some_and(|(date, _)| !date.is_empty())
 }
 
 /// Whether `text` is a date, a time of day or both. A bare number is none.
@@ -79,18 +59,21 @@ pub fn text(row: Row, columns: &[usize]) -> String {
     columns.iter().map(|&column| row.text(column)).collect::<Vec<_>>().join(" ")
 }
 
-/// Each row's time.
-pub fn read(table: &Table, columns: &[usize]) -> Result<Vec<f64>, Error> {
+/// Each row's time, and whether that is in Unix seconds, so that it can be compared with another file's.
+pub fn read(table: &Table, columns: &[usize]) -> Result<(Vec<f64>, bool), Error> {
     let refuse = |row: Row| row.invalid(columns[0], "is not a time like those above, or like 2026-01-31 14:30:00");
     if !table.rows().take(1).any(|row| is_time(&text(row, columns))) {
-        return table.rows().map(|row| row.number(columns[0]).map_err(|_| refuse(row))).collect();
+        let numbers = table.rows().map(|row| row.number(columns[0]).map_err(|_| refuse(row)));
+        let numbers = numbers.collect::<Result<Vec<_>, _>>()?;
+        let scale = unix_scale(&numbers);
+        return Ok((numbers.iter().map(|it| it / scale.unwrap_or(1.0)).collect(), scale.is_some()));
     }
     let parts: Vec<_> = table.rows().map(|row| split(&text(row, columns))).collect();
     let readings = DATES.map(|format| parts.iter().map_while(|it| seconds(it.as_ref()?, format)).collect::<Vec<_>>());
     // 01/02 and 02/02 are a day apart or a month. Of the readings that fit every row, the evener is meant.
     let travel = |times: &[f64]| times.windows(2).map(|pair| (pair[1] - pair[0]).abs()).sum::<f64>();
-    let best = readings.into_iter().min_by(|a, b| b.len().cmp(&a.len()).then(travel(a).total_cmp(&travel(b))));
-    let mut times = best.unwrap_or_default();
+    let best = readings.iter().min_by(|a, b| b.len().cmp(&a.len()).then(travel(a).total_cmp(&travel(b))));
+    let mut times = best.cloned().unwrap_or_default();
     if let Some(unread) = table.rows().nth(times.len()) {
         return Err(refuse(unread));
     }
@@ -99,8 +82,12 @@ pub fn read(table: &Table, columns: &[usize]) -> Result<Vec<f64>, Error> {
         for row in 1..times.len() {
             times[row] += DAY * ((times[row - 1] - times[row]) / DAY).round();
         }
+        return Ok((times, false));
     }
-    Ok(times)
+    // Within one day, nothing tells 01/02 from 02/01.
+    let is_rival = |other: &Vec<f64>| other.len() == times.len() && *other != times && travel(other) == travel(&times);
+    let is_sure = !readings.iter().any(is_rival);
+    Ok((times, is_sure))
 }
 
 /// The date with its parts between spaces, and the time of day in seconds, less any offset from UTC.
@@ -127,7 +114,7 @@ fn split(text: &str) -> Option<(String, f64)> {
 }
 
 fn seconds((date, of_day): &(String, f64), format: &str) -> Option<f64> {
-    let since = |date: Date| date.duration_since(Date::default()).as_secs_f64();
+    let since = |date: Date| date.duration_since(Date::constant(1970, 1, 1)).as_secs_f64();
     Some(of_day + if date.is_empty() { 0.0 } else { since(Date::strptime(format, date).ok()?) })
 }
 
@@ -159,7 +146,7 @@ mod tests {
 
     fn steps(cells: [&str; 2]) -> f64 {
         let table = Table::read(format!("at\tload\n{}\t1\n{}\t1\n", cells[0], cells[1]).as_bytes(), &[]).unwrap();
-        let times = read(&table, &columns(&table, &[])).unwrap();
+        let (times, _) = read(&table, &super::super::clock::columns(&table, &[])).unwrap();
         times[1] - times[0]
     }
 

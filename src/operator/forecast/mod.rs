@@ -67,13 +67,7 @@ impl Forecasts {
 
     /// Stores every history, also those whose steps were too dull to be worth a write of their own.
     pub async fn save(&self, operator: &Operator) {
-        let (mut shelf, mut namespaces) = (Shelf::new(&operator.process), self.namespaces.lock().await);
-        let all = async {
-            for (name, watched) in namespaces.iter_mut() {
-                shelf.put(name, &mut watched.watch).await;
-            }
-        };
-        _ = tokio::time::timeout(TIMEOUT, all).await;
+        Shelf::new(&operator.process).put_all(&*self.namespaces.lock().await).await;
     }
 
     async fn keep(&self, operator: &Operator) {

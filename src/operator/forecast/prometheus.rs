@@ -137,7 +137,7 @@ fn wanted(coverage: &Coverage) -> HashMap<String, Duration> {
     wanted
 }
 
-/// Series of one namespace are summed.
+/// Series of one namespace are summed, but for those that are NaN, as an idle pod's 0/0 is.
 fn read(status: u16, body: &[u8]) -> Answer {
     #[derive(Deserialize)]
     struct Reply {
@@ -167,7 +167,8 @@ fn read(status: u16, body: &[u8]) -> Answer {
     let mut values = HashMap::new();
     for Sample { metric, value: (_, value) } in samples {
         if let Some(namespace) = metric.namespace {
-            *values.entry(namespace).or_insert(0.0) += value.parse().unwrap_or(f64::NAN);
+            *values.entry(namespace).or_insert(0.0) +=
+                value.parse().ok().filter(|it: &f64| !it.is_nan()).unwrap_or(0.0);
         }
     }
     if values.is_empty() { Err(Silence::NoLabel) } else { Ok(values.into()) }
@@ -176,7 +177,7 @@ fn read(status: u16, body: &[u8]) -> Answer {
 /// What `answer` says of `namespace`: NaN if nothing.
 pub fn value(answer: Option<Answer>, namespace: &str) -> f64 {
     match answer {
-        Some(Ok(values)) => values.get(namespace).map_or(0.0, |&it| if it.is_finite() { it } else { f64::NAN }),
+        Some(Ok(values)) => values.get(namespace).copied().unwrap_or(0.0),
         Some(Err(Silence::Empty)) => 0.0,
         Some(Err(_)) | None => f64::NAN,
     }
@@ -200,5 +201,13 @@ mod tests {
         let answer = read(502, b"<html>Bad Gateway</html>");
         assert_eq!(answer, Err(Silence::NotAVector(502)));
         assert!(value(Some(answer), "shop").is_nan());
+    }
+
+    #[test]
+    fn a_series_that_is_nan_hides_no_other_and_infinity_is_a_value() {
+        let series = [("shop", "NaN"), ("shop", "7"), ("idle", "NaN"), ("bank", "+Inf")]
+            .map(|(namespace, value)| serde_json::json!({"metric": {"namespace": namespace}, "value": [1.0, value]}));
+        let answer = read(200, serde_json::json!({"data": {"result": series}}).to_string().as_bytes());
+        assert_eq!(["shop", "idle", "bank"].map(|it| value(Some(answer.clone()), it)), [7.0, 0.0, f64::INFINITY]);
     }
 }

@@ -50,6 +50,7 @@ pub fn log(namespace: &str, policy: &str, from: RiskState, outlook: &Outlook) {
 pub fn event(namespace: &str, before: RiskState, outlook: &Outlook) -> Option<Notice> {
     let type_ = match (before.is_alarm(), outlook.state.is_alarm()) {
         (_, true) if outlook.state > before => EventType::Warning,
+        (true, false) if outlook.state == RiskState::Unknown => EventType::Warning,
         (true, false) => EventType::Normal,
         _ => return None,
     };
@@ -65,7 +66,7 @@ pub fn event(namespace: &str, before: RiskState, outlook: &Outlook) -> Option<No
 }
 
 /// The forecast's metrics. Their label is not called `namespace`, which a scrape would rename.
-pub struct Gauges([GaugeVec; 3]);
+pub struct Gauges([GaugeVec; 4]);
 
 /// The series that are exported. They go when it does, as when the Lease is lost.
 pub struct Series<'a> {
@@ -80,6 +81,7 @@ impl Gauges {
             gauge("wardkeep_forecast_probability", "The probability of a risky state within the horizon", &["subject"]),
             gauge("wardkeep_forecast_path_seconds", "When the likeliest path reaches a risky state", &["subject"]),
             gauge("wardkeep_forecast_driver", "1 for each signal that drives a forecast", &["subject", "signal"]),
+            gauge("wardkeep_forecast_risky", "1 while the state is Risky, and otherwise 0", &["subject"]),
         ])
     }
 
@@ -91,7 +93,7 @@ impl Gauges {
 impl Series<'_> {
     /// Exports the first of the `ranked` that have a forecast, and no others.
     pub fn show<'a>(&mut self, ranked: impl Iterator<Item = (&'a str, &'a Outlook)>) {
-        let [probability, path, driver] = &self.gauges.0;
+        let [probability, path, driver, risky] = &self.gauges.0;
         let wanted: HashMap<_, _> =
             ranked.filter(|(_, outlook)| outlook.probability.is_some()).take(MEASURED).collect();
         // Only what is no longer true is removed, since a scrape that found no series would reset an alert.
@@ -105,12 +107,14 @@ impl Series<'_> {
             }
             if next.is_none() {
                 _ = probability.remove_label_values(&[name]);
+                _ = risky.remove_label_values(&[name]);
             }
             next == Some(&&*shown)
         });
         for (name, outlook) in wanted {
             if !self.shown.contains_key(name) {
                 probability.with_label_values(&[name]).set(f64::from(outlook.probability.unwrap_or(0)) / 100.0);
+                risky.with_label_values(&[name]).set((outlook.state == RiskState::Risky).into());
                 outlook.path.last().inspect(|end| path.with_label_values(&[name]).set(end.after_seconds.into()));
                 outlook.drivers.iter().for_each(|signal| driver.with_label_values(&[name, signal]).set(1.0));
                 self.shown.insert(name.into(), outlook.clone());

@@ -5,10 +5,11 @@ use std::{
     time::{Duration, Instant},
 };
 
+use futures::{StreamExt, stream};
 use k8s_openapi::api::core::v1::ConfigMap;
 use kube::{Api, ResourceExt, api::ListParams};
 
-use super::{Namespaces, SHARE};
+use super::{Namespaces, SHARE, TIMEOUT};
 use crate::{
     cluster::{Process, Store},
     domain::Labels,
@@ -18,6 +19,8 @@ use crate::{
 /// No ConfigMap is written more often than this.
 const REST: Duration = Duration::from_secs(10);
 const RETRY: Duration = Duration::from_secs(3);
+/// How many writes a leader that is stopping has in flight.
+const AT_ONCE: usize = 32;
 
 pub struct Shelf {
     maps: Api<ConfigMap>,
@@ -63,7 +66,10 @@ impl Shelf {
             |tried: Option<Instant>| started.elapsed() < SHARE && tried.is_none_or(|it| it.elapsed() > REST);
         for (name, watched) in namespaces.iter_mut() {
             if watched.watch.is_worth_storing() && may_write(self.stored.get(name).copied().flatten()) {
-                self.put(name, &mut watched.watch).await;
+                self.stored.insert(name.clone(), Some(Instant::now()));
+                if self.put(name, &watched.watch).await {
+                    watched.watch.mark_stored();
+                }
             }
         }
         let gone: Vec<_> = self.stored.keys().filter(|name| !namespaces.contains_key(*name)).cloned().collect();
@@ -76,11 +82,36 @@ impl Shelf {
         }
     }
 
-    pub async fn put(&mut self, namespace: &str, watch: &mut Watch) {
-        self.stored.insert(namespace.into(), Some(Instant::now()));
-        match self.store.put(namespace, watch.save(), Labels::new()).await {
-            Ok(()) => watch.mark_stored(),
-            Err(error) => tracing::warn!(namespace, %error, "cannot store a history of signals"),
+    /// Writes every history that there is time for.
+    pub async fn put_all(&self, namespaces: &Namespaces) {
+        let writes = namespaces.iter().map(|(name, watched)| self.put(name, &watched.watch)).collect();
+        let left = undone_after(TIMEOUT, writes).await;
+        if left > 0 {
+            tracing::warn!(left, "some histories of signals were not stored, and lose their latest steps");
         }
+    }
+
+    /// Says whether it was stored.
+    async fn put(&self, namespace: &str, watch: &Watch) -> bool {
+        let stored = self.store.put(namespace, watch.save(), Labels::new()).await;
+        stored.inspect_err(|error| tracing::warn!(namespace, %error, "cannot store a history of signals")).is_ok()
+    }
+}
+
+/// Runs `writes` side by side, and counts those that failed or ran out of time.
+async fn undone_after(limit: Duration, writes: Vec<impl Future<Output = bool>>) -> usize {
+    let all = writes.len();
+    let ended = stream::iter(writes).buffer_unordered(AT_ONCE).take_until(tokio::time::sleep(limit));
+    all - ended.collect::<Vec<_>>().await.into_iter().filter(|&stored| stored).count()
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[tokio::test]
+    async fn a_write_that_hangs_holds_up_no_other_and_is_counted_with_those_that_fail() {
+        let write = |number: usize| async move { if number == 0 { std::future::pending().await } else { number > 1 } };
+        assert_eq!(undone_after(Duration::from_millis(500), (0..100).map(write).collect()).await, 2);
     }
 }
