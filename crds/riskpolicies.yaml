@@ -695,9 +695,9 @@ spec:
                       description: One namespace's forecast.
                       properties:
                         drivers:
-                          description: >-
-                            The signals that are unsafe now or, if none is, that are expected to be. The
-                            weightiest is first.
+                          description: |-
+                            The signals that are unsafe now or, if none is, that are expected to be. The weightiest is first. An alarm
+                            keeps its drivers until it ends.
                           items:
                             type: string
                           type: array
@@ -760,7 +760,7 @@ spec:
                       type: object
                     type: array
                   unknown:
-                    description: How many have too little history for a forecast.
+                    description: How many are Unknown.
                     format: int32
                     type: integer
                 required:

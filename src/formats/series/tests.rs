@@ -68,7 +68,7 @@ fn a_row_of_empty_cells_keeps_its_place_where_there_is_no_time() {
     let firsts = |text| {
         format!("{:?}", series(text).unwrap().samples.iter().map(|it| (it.row, it.values[0])).collect::<Vec<_>>())
     };
-    for text in ["load,errors\n5,0\n,\n\nload,errors\n3,1\n,\n", "load\n5\n\"\"\n3\n"] {
+    for text in ["load,errors\n5,0\nload,errors\n,\n\n3,1\n,\n", "load\n5\n\"\"\n3\n"] {
         assert_eq!(firsts(text), "[(0, 5.0), (1, NaN), (2, 3.0)]", "{text}");
     }
     assert_eq!(firsts("time,load\n1,5\n,\n2,3\n"), "[(0, 5.0), (1, 3.0)]");
