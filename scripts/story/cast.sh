@@ -3,6 +3,7 @@
 
 in_cluster=() # what to put before a command so that it can reach pods; a stage may set it
 tenants=(shop bank)
+node_learn_for=5s forwarder=audit-forwarder
 server_image=localhost/nginx:1 idle_image=localhost/pause:1
 pages=(index.html index.html index.html app.js style.css products.json products.json cart.json)
 secrets=(orders-db mailer stripe-key admin-token tls-key signing-key backup-s3 ldap-bind vpn-psk deploy-key
@@ -28,7 +29,7 @@ http {
 CONF
 }
 
-# deploy NAMESPACE NAME IMAGE REPLICAS
+# deploy NAMESPACE NAME IMAGE REPLICAS [A_FIELD_OF_THE_POD_SPEC]
 deploy() {
   kubectl create -n "$1" -f - >/dev/null <<YAML
 apiVersion: apps/v1
@@ -42,6 +43,7 @@ spec:
     spec:
       terminationGracePeriodSeconds: 0
       containers: [{name: main, image: "$3", resources: {requests: {cpu: 10m, memory: 16Mi}}}]
+      ${5:-}
 YAML
 }
 
@@ -69,7 +71,9 @@ create_tenants() {
     kubectl create namespace "$tenant"
     kubectl label namespace "$tenant" tier=prod
   done
-  kubectl create rolebinding editors -n shop --clusterrole edit --user ci-bot --user alice
+  kubectl create rolebinding editors -n shop --clusterrole edit --user ci-bot --user alice --serviceaccount shop:web
+  kubectl create serviceaccount web -n shop
+  kubectl create secret generic card-keys -n bank --from-literal value=example
   for secret in "${secrets[@]}"; do
     kubectl create secret generic "$secret" -n shop --from-literal value=example
     write_task "$secret"
@@ -85,9 +89,12 @@ spec:
   namespaceSelector: {matchLabels: {tier: prod}}
   priority: 10
   mode: Enforce
-  trust: {learnFor: 20s}      # 1h by default
-  access: {learnFor: 45s}     # 72h by default
-  placement: {mode: Audit}    # until step 6
+  trust: {learnFor: 20s, holdFor: 20s}    # 1h and 15m by default
+  access:
+    learnFor: 45s                         # 72h by default
+    dataClasses: [{name: cards, resource: secrets, names: [card-*], sensitivity: High}]
+  placement: {mode: Audit}                # until step 4
+  forecast: {horizon: 20s}                # 5m by default
 YAML
 }
 
@@ -104,12 +111,37 @@ visit() {
   request "$2" 40 < <(printf "url = http://$(address_of "$1" "$2" 8080)/%s\n" "${pages[@]}" | shuf --repeat -n 24000)
 }
 
-# scan NAMESPACE POD: a minute of someone looking for a way in.
+# scan NAMESPACE POD: ten minutes of someone looking for a way in.
 scan() {
   local probes=(.env .git/config wp-login.php phpmyadmin/index.php actuator/heapdump backup.sql cgi-bin/status
     server-status .aws/credentials admin/config.php)
   request scan 20 < <(
     echo 'user-agent = "Mozilla/5.0 (compatible; scanner)"'
-    printf "url = http://$(address_of "$1" "$2" 8080)/%s\n" "${probes[@]}" | shuf --repeat -n 1200
+    printf "url = http://$(address_of "$1" "$2" 8080)/%s\n" "${probes[@]}" | shuf --repeat -n 12000
   )
 }
+
+# node_says NODE COUNT LINE...: appends the lines to the node's auth.log, COUNT times.
+node_says() {
+  local log count
+  log=$(node_logs "$1")/auth.log
+  (umask 022 && mkdir -p "${log%/*}" && touch "$log")
+  for ((count = 0; count < $2; count++)); do printf "$(printf '%(%b %e %T)T') $1 %s\n" "${@:3}"; done >>"$log"
+}
+
+cron_runs() {
+  node_says "$1" "$2" 'CRON[7]: pam_unix(cron:session): session opened for user root(uid=0) by (uid=0)' \
+    'CRON[7]: pam_unix(cron:session): session closed for user root'
+}
+
+# log_in_as NAMESPACE POD: writes POD.kubeconfig, with a token that is bound to the pod as its own is.
+log_in_as() {
+  local token
+  token=$(kubectl create token web -n "$1" --bound-object-kind Pod --bound-object-name "$2")
+  kubectl config view --raw -o json | jq --arg token "$token" '.users[0].user = {token: $token}' >"$2.kubeconfig"
+}
+
+# as_pod POD KUBECTL_ARGUMENT...
+as_pod() { kubectl --kubeconfig "$1.kubeconfig" -n shop "${@:2}"; }
+
+wardkeep() { "${in_cluster[@]}" "$WARDKEEP_BIN" "$@"; }

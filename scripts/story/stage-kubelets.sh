@@ -11,6 +11,7 @@ kubectl() { "${in_cluster[@]}" "$tools/bin/kubectl" "$@"; }
 helm() { "${in_cluster[@]}" "$tools/bin/helm" "$@"; }
 
 stage_up() {
+  local node
   chapter "Wardkeep on three real kubelets"
   spawn cluster.log "$repo/scripts/cluster" serve
   cluster=$!
@@ -23,6 +24,13 @@ stage_up() {
   "$repo/scripts/cluster" image "$server_image" nginx \
     '{"User": "65532", "Entrypoint": ["nginx", "-p", "/srv", "-c", "nginx.conf", "-e", "stderr"]}'
   keep_to "$state"
+  for node in node{1..3}; do backdate_boot "$node"; done
+}
+
+# A node is not scored in its first five minutes, and the story does not wait so long.
+backdate_boot() {
+  kubectl patch node "$1" --subresource status >/dev/null \
+    -p "$(jq -n '{status: {conditions: [{type: "Ready", lastTransitionTime: (now - 3600 | todate)}]}}')"
 }
 
 stage_down() { [[ ! $cluster ]] || stop TERM "$cluster"; }
@@ -32,6 +40,12 @@ address_of() { kubectl get pod -n "$1" "$2" -o jsonpath="{.status.podIP}:$3"; }
 
 # logs_of POD CONTAINER
 logs_of() { kubectl logs -n "$system" "$1" -c "$2"; }
+
+# node_logs NODE: its /var/log.
+node_logs() { echo "$state/$1/log"; }
+
+# The API server finds the operator through its Service, which is the default.
+door_options() { :; }
 
 # each_process COMMAND...: whether COMMAND succeeds on the /proc folder of every process in Wardkeep's containers.
 each_process() {

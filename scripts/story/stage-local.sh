@@ -42,3 +42,8 @@ address_of() { cat "pods/$1_$2/address"; }
 
 # logs_of POD CONTAINER
 logs_of() { cat "pods/${system}_$1/$2.log"; }
+
+# node_logs NODE: its /var/log.
+node_logs() { echo "nodes/$1/var/log"; }
+
+door_options() { echo "--url=$(<operator.url)"; }

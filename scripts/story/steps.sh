@@ -3,12 +3,20 @@
 # The story, the same on every stage.
 
 system=wardkeep-system
+holds_cards="volumes: [{name: cards, secret: {secretName: card-keys}}]"
 webhooks=validatingwebhookconfigurations,mutatingwebhookconfigurations
 
 step_install() {
+  local node
   chapter "1. Install"
   ln -s "$repo/charts" charts
-  show helm install wardkeep charts/wardkeep -n $system --create-namespace --wait --timeout 2m "${chart_values[@]}"
+  for node in node{1..3}; do cron_runs "$node" 300; done
+  cat >values.yaml <<YAML
+nodeLogs: {learnFor: $node_learn_for}
+audit: {forwarders: [{namespace: $system, name: $forwarder}]}
+YAML
+  show helm install wardkeep charts/wardkeep -n $system --create-namespace --wait --timeout 2m -f values.yaml \
+    "${chart_values[@]}"
   show kubectl get pods -n $system
   check "The operator and the second scheduler are ready" \
     holds 'each(2; .status.readyReplicas == .spec.replicas)' -n $system deployments wardkeep-{operator,scheduler}
@@ -64,7 +72,7 @@ step_learning() {
   chapter "3. Learn what is normal"
   say "The shop runs two nginx pods and the bank runs one. Each gets 40 requests a second." \
     "The agents tail their logs, and the operator trains a stacked LSTM for each workload."
-  deploy shop web "$server_image" 2
+  deploy shop web "$server_image" 2 "serviceAccountName: web"
   deploy bank api "$server_image" 1
   eventually 60 "The servers are running" holds 'each(3; is("Ready"))' pods -A -l 'app in (web, api)'
   before=$(revision)
@@ -72,6 +80,10 @@ step_learning() {
   for pod in $(pods_of shop web); do visit shop "$pod"; done
   visit bank "$(pods_of bank api)"
   show kubectl get trustprofiles -A
+
+  connect_authorizer
+  for pod in $(pods_of shop web); do log_in_as shop "$pod"; done
+  check "The shop's servers read the Secret orders-db, with their own tokens" as_pod "$pod" get secret orders-db
 
   say "Meanwhile two identities go about their work in the shop, in pods that mount a Secret:" \
     "ci-bot always uses orders-db, and alice always uses mailer."
@@ -81,56 +93,6 @@ step_learning() {
   show kubectl get trustprofiles -A
   eventually 30 "The Deployment and both its pods carry the score" annotated Trusted 3 deployments,pods -n shop -l app=web
   check "No rollout resulted: the revision, the ReplicaSet and the pods are the same" test "$before" = "$(revision)"
-}
-
-# Whether `kubectl describe` shows an unexpected event that only the scan caused.
-describes_the_scan() {
-  local observed
-  observed=$(kubectl get trustprofile -n shop deployment-web -o json |
-    jq --exit-status -r 'first(.status.findings[].evidence[].observed | select(test("404|No such file|scanner")))') &&
-    contains "$(kubectl describe trustprofile -n shop deployment-web)" "$observed"
-}
-
-step_intrusion() {
-  local pods started took scanner
-  chapter "4. Notice a change"
-  mapfile -t pods < <(pods_of shop web)
-  say "Among the ordinary visitors, someone starts to probe ${pods[0]} for /.env, /wp-login.php and the like."
-  check "Until now it is Trusted" trust_is shop web Trusted
-  started=$(date +%s%3N)
-  scan shop "${pods[0]}"
-  scanner=$!
-  eventually 30 "shop/web is Untrusted" trust_is shop web Untrusted
-  took=$(($(date +%s%3N) - started))
-  check "That took $((took / 1000)).$((took % 1000 / 100)) s from the first odd request; the limit is 15 s" test $took -le 15000
-  eventually 10 "The pod is marked too" annotated Untrusted 1 pods -n shop --field-selector "metadata.name=${pods[0]}"
-  stop KILL $scanner
-  prompt kubectl describe trustprofile -n shop deployment-web
-  kubectl describe trustprofile -n shop deployment-web | sed -n '/^Status:/,$p' | quote
-  check "The description shows the unexpected events" describes_the_scan
-  check "bank/api is still Trusted" trust_is bank api Trusted
-}
-
-step_secrets() {
-  local secret admitted=0
-  chapter "5. Stop a sweep of Secrets"
-  eventually 60 "The policy's learning period is over" holds '.status.access.learningUntil | fromdate < now - 1' riskpolicy prod
-  check "RBAC lets ci-bot have every Secret in the shop" kubectl --as ci-bot auth can-i get secrets -n shop
-  say "Someone has stolen ci-bot's credentials, and mounts one Secret after another."
-  prompt kubectl --as ci-bot create -f SECRET.yaml
-  for secret in "${secrets[@]:2}"; do
-    refusal=$(mount_as ci-bot "$secret" 2>&1) || break
-    printf '%-14s%s\n' "$secret" "$refusal" | quote
-    ((++admitted))
-  done
-  printf '%-14s%s\n' "$secret" "$refusal" | fold -s -w 110 | quote
-  check "The validating webhook stops the sweep, after $admitted of 10 Secrets" contains "$refusal" 'denied the request'
-  check "The boosted-tree classifier made the decision" contains "$refusal" 'boosted-tree classifier'
-  check "The denial gives its reasons" grep -E "[0-9]+ unfamiliar objects.*no habit of using Secret shop/$secret" <<<"$refusal"
-  check "It gives the command that lifts it" contains "$refusal" 'wardkeep accept'
-  check "ci-bot's habitual request still passes" mount_as ci-bot orders-db
-  check "So does alice's" mount_as alice mailer
-  end_tasks
 }
 
 # tenancy SELECTOR: for each node, how many of each tenant's selected pods it holds.
@@ -158,7 +120,9 @@ place_workers() {
 
 step_placement() {
   local pairs by_default
-  chapter "6. Keep tenants apart"
+  chapter "4. Keep tenants apart"
+  deploy bank vault "$idle_image" 3 "$holds_cards"
+  within 60 holds '.status.readyReplicas == 3' deployment vault -n bank
   say "Pods on one node can attack each other through side channels. Each tenant starts six workers," \
     "first with placement in Audit."
   place_workers default-scheduler
@@ -172,6 +136,28 @@ step_placement() {
   place_workers wardkeep
   echo
   check "The tenants share nodes less: from $by_default pairs down to $pairs" test "$pairs" -lt "$by_default"
+  kubectl delete deployments -A -l app=worker >/dev/null
+}
+
+step_secrets() {
+  local secret admitted=0
+  chapter "10. Stop a sweep of Secrets"
+  check "RBAC lets ci-bot have every Secret in the shop" kubectl --as ci-bot auth can-i get secrets -n shop
+  say "Someone has stolen ci-bot's credentials, and mounts one Secret after another."
+  prompt kubectl --as ci-bot create -f SECRET.yaml
+  for secret in "${secrets[@]:2}"; do
+    refusal=$(mount_as ci-bot "$secret" 2>&1) || break
+    printf '%-14s%s\n' "$secret" "$refusal" | quote
+    ((++admitted))
+  done
+  printf '%-14s%s\n' "$secret" "$refusal" | fold -s -w 110 | quote
+  check "The validating webhook stops the sweep, after $admitted of 10 Secrets" contains "$refusal" 'denied the request'
+  check "The boosted-tree classifier made the decision" contains "$refusal" 'boosted-tree classifier'
+  check "The denial gives its reasons" grep -E "[0-9]+ unfamiliar objects.*no habit of using Secret shop/$secret" <<<"$refusal"
+  check "It gives the command that lifts it" contains "$refusal" 'wardkeep accept'
+  check "ci-bot's habitual request still passes" mount_as ci-bot orders-db
+  check "So does alice's" mount_as alice mailer
+  end_tasks
 }
 
 # Prints "POD CONTAINER" for each container in Wardkeep's namespace that the label selector, if given, matches.
@@ -194,7 +180,8 @@ metric() {
   check "$3 $total" test "$total" -ge "$2"
 }
 
-extenders_count() { [[ $(samples scheduler wardkeep_placement_shared_pairs | uniq) == "$1" ]]; }
+# extenders_say SERIES VALUE
+extenders_say() { [[ $(samples scheduler "$1" | uniq) == "$2" ]]; }
 
 logs_are_structured() {
   local pod container containers
@@ -207,25 +194,27 @@ logs_are_structured() {
 
 step_observability() {
   local pairs
-  chapter "7. See it all in metrics and logs"
+  chapter "11. See it all in metrics and logs"
   say "From /metrics, summed over each component's pods:"
   metric agent 2000 wardkeep_agent_lines_total
   metric operator 2 'wardkeep_trust_trainings_total{outcome="ok"}'
   metric operator 1 'wardkeep_trust_profiles{state="Trusted"}'
-  metric operator 1 'wardkeep_trust_profiles{state="Untrusted"}'
+  
   metric operator 1 'wardkeep_access_decisions_total{cause="Classifier",door="Admission",mode="Enforce",verdict="Deny"}'
   metric operator 12 wardkeep_placement_steered_total
   metric scheduler 12 wardkeep_placement_choices_total
   pairs=$(tenancy app | count_pairs)
   eventually 30 "wardkeep_placement_shared_pairs $pairs in each extender: the true count, with the servers" \
-    extenders_count "$pairs"
+    extenders_say wardkeep_placement_shared_pairs "$pairs"
+  eventually 60 "Every query of the Grafana dashboard returns data" \
+    "${in_cluster[@]}" "$repo/scripts/check-dashboard" "http://$prometheus"
   check "Every line that the operator, the agents and the extender logged is JSON" logs_are_structured
   check "bank/api has no finding to this moment" \
     holds '.status | .state == "Trusted" and (.findings | length) == 0' trustprofile -n bank deployment-api
 }
 
 step_uninstall() {
-  chapter "8. Uninstall"
+  chapter "13. Uninstall"
   show helm uninstall wardkeep -n $system --wait --timeout 2m
   eventually 60 "Wardkeep's pods are gone" holds '.items == []' pods -n $system
   check "No webhook is left" holds '.items == []' $webhooks
