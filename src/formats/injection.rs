@@ -3,18 +3,16 @@
 //! The API server notes in `managedFields` what a client sent before any webhook runs. So what no manager owns was
 //! injected, and no copy of the pod's template is needed to tell.
 
-use k8s_openapi::api::core::v1::PodSpec;
+use serde::Deserialize;
 use serde_json::Value;
 
-use super::pod;
+use super::pod::Spec;
 use crate::domain::DataObject;
 
 /// What a new pod's `spec` refers to beyond what its creator sent. A list that is owned whole, such as `envFrom`,
 /// hides what was appended to it.
 pub fn injected(namespace: &str, mut spec: Value, managed_fields: &Value) -> Option<Vec<DataObject>> {
-    let references = |spec: &Value| {
-        serde::Deserialize::deserialize(spec).ok().map(|spec: PodSpec| pod::references(namespace, &spec))
-    };
+    let references = |spec: &Value| Some(Spec::deserialize(spec).ok()?.references(namespace));
     let mut objects = references(&spec)?;
     let owned = managed_fields.as_array()?.iter().find_map(|manager| manager["fieldsV1"].get("f:spec"))?;
     keep_owned(&mut spec, owned);

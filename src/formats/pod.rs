@@ -1,6 +1,8 @@
 //! The data that a pod spec reaches, wherever in a workload that spec sits.
 
-use k8s_openapi::api::core::v1::{EnvFromSource, EnvVar, PodSpec, Volume};
+use std::borrow::Cow;
+
+use k8s_openapi::api::core::v1::PodSpec;
 use serde::Deserialize;
 use serde_json::Value;
 
@@ -12,30 +14,108 @@ const ROOT_CA: &str = "kube-root-ca.crt";
 /// Where CronJobs, other workloads and bare pods keep their pod spec.
 pub const SPEC_PATHS: [&str; 3] = ["/spec/jobTemplate/spec/template/spec", "/spec/template/spec", "/spec"];
 
-type Reference<'a> = (DataKind, &'a str);
+/// The `spec` of a pod or workload, with only the fields that lead to data. Every admission reads one, and a whole
+/// `PodSpec` takes several times as long.
+#[derive(Default, Deserialize)]
+#[serde(default, rename_all = "camelCase", bound = "'de: 'a")]
+pub struct Spec<'a> {
+    #[serde(alias = "jobTemplate")]
+    template: Option<Box<Template<'a>>>,
+    containers: Option<Vec<Container<'a>>>,
+    init_containers: Option<Vec<Container<'a>>>,
+    ephemeral_containers: Option<Vec<Container<'a>>>,
+    volumes: Option<Vec<Source<'a>>>,
+    image_pull_secrets: Option<Vec<Named<'a>>>,
+    service_account_name: Option<String>,
+}
+
+#[derive(Default, Deserialize)]
+#[serde(default, bound = "'de: 'a")]
+struct Template<'a> {
+    spec: Spec<'a>,
+}
+
+#[derive(Default, Deserialize)]
+#[serde(default, rename_all = "camelCase", bound = "'de: 'a")]
+struct Container<'a> {
+    env: Option<Vec<Source<'a>>>,
+    env_from: Option<Vec<Source<'a>>>,
+}
+
+/// A volume, a variable, or a part of one. Validation allows each only one of a field's spellings.
+#[derive(Default, Deserialize)]
+#[serde(default, rename_all = "camelCase", bound = "'de: 'a")]
+struct Source<'a> {
+    #[serde(alias = "secretRef", alias = "secretKeyRef", alias = "nodePublishSecretRef", alias = "azureFile")]
+    secret: Option<Named<'a>>,
+    #[serde(alias = "configMapRef", alias = "configMapKeyRef")]
+    config_map: Option<Named<'a>>,
+    persistent_volume_claim: Option<Named<'a>>,
+    /// Storage drivers are handed a Secret too.
+    #[serde(alias = "projected", alias = "csi", alias = "cephfs", alias = "cinder", alias = "flexVolume")]
+    #[serde(alias = "iscsi", alias = "rbd", alias = "scaleIO", alias = "storageos")]
+    value_from: Option<Box<Source<'a>>>,
+    sources: Option<Vec<Source<'a>>>,
+}
+
+#[derive(Default, Deserialize)]
+#[serde(default)]
+struct Named<'a> {
+    #[serde(borrow, alias = "secretName", alias = "claimName")]
+    name: Cow<'a, str>,
+}
+
+impl Spec<'_> {
+    fn of_pod(&self) -> &Self {
+        self.template.as_ref().map_or(self, |template| template.spec.of_pod())
+    }
+
+    /// Every Secret, ConfigMap and claim that its pods refer to, sorted and without repeats.
+    pub fn references(&self, namespace: &str) -> Vec<DataObject> {
+        let spec = self.of_pod();
+        let containers = [&spec.containers, &spec.init_containers, &spec.ephemeral_containers];
+        let environments = containers.into_iter().flatten().flatten().flat_map(|it| [&it.env, &it.env_from]);
+        let pulls = spec.image_pull_secrets.iter().flatten();
+        let mut found: Vec<_> = pulls.map(|it| (DataKind::Secrets, &*it.name)).collect();
+        environments.chain([&spec.volumes]).flatten().flatten().for_each(|source| source.collect(&mut found));
+        found.retain(|&(kind, name)| !name.is_empty() && (kind, name) != (DataKind::ConfigMaps, ROOT_CA));
+        found.sort_unstable();
+        found.dedup();
+        found.into_iter().map(|(kind, name)| DataObject::named(kind, namespace, name)).collect()
+    }
+
+    /// All that its pods get: their references, and the ServiceAccount that they run as.
+    pub fn reach(&self, namespace: &str) -> Vec<DataObject> {
+        let account = self.of_pod().service_account_name.as_deref().unwrap_or("default");
+        let mut objects = self.references(namespace);
+        objects.push(DataObject::named(DataKind::ServiceAccounts, namespace, account));
+        objects
+    }
+}
+
+impl Source<'_> {
+    fn collect<'s>(&'s self, found: &mut Vec<(DataKind, &'s str)>) {
+        let own = [
+            (DataKind::Secrets, &self.secret),
+            (DataKind::ConfigMaps, &self.config_map),
+            (DataKind::PersistentVolumeClaims, &self.persistent_volume_claim),
+        ];
+        found.extend(own.into_iter().filter_map(|(kind, named)| Some((kind, &*named.as_ref()?.name))));
+        self.value_from.as_deref().into_iter().chain(self.sources.iter().flatten()).for_each(|it| it.collect(found));
+    }
+}
+
+/// The [references](Spec::references) of a whole `spec`.
+pub fn references(namespace: &str, spec: &PodSpec) -> Vec<DataObject> {
+    let json = serde_json::to_string(spec).expect("a PodSpec serialises");
+    // Only a spec that validation refuses can fail here.
+    serde_json::from_str::<Spec>(&json).unwrap_or_default().references(namespace)
+}
 
 /// The pod spec of a pod or of any built-in workload.
 pub fn spec_of(mut object: Value) -> Option<PodSpec> {
     let spec = SPEC_PATHS.iter().find_map(|path| object.pointer_mut(path).map(Value::take))?;
     serde_json::from_value(spec).ok()
-}
-
-/// The pod spec in the JSON of the `spec` of a pod or workload of `kind`.
-pub fn spec_in(kind: &str, spec: &str) -> Option<PodSpec> {
-    #[derive(Deserialize)]
-    struct Templated<S> {
-        #[serde(alias = "jobTemplate")]
-        template: Template<S>,
-    }
-    #[derive(Deserialize)]
-    struct Template<S> {
-        spec: S,
-    }
-    match kind {
-        "Pod" => serde_json::from_str(spec).ok(),
-        "CronJob" => Some(serde_json::from_str::<Templated<Templated<_>>>(spec).ok()?.template.spec.template.spec),
-        _ => Some(serde_json::from_str::<Templated<_>>(spec).ok()?.template.spec),
-    }
 }
 
 /// The claims that the first pod of the StatefulSet `name` gets by its `spec`. They may exist already.
@@ -49,74 +129,6 @@ pub fn claims(namespace: &str, name: &str, spec: &Value) -> Vec<DataObject> {
 /// The user name of the ServiceAccount that `spec` runs as.
 pub fn service_account(namespace: &str, spec: &PodSpec) -> String {
     Agent::service_account_name(namespace, spec.service_account_name.as_deref().unwrap_or("default"))
-}
-
-/// All that a pod with `spec` gets: its [`references`], and the ServiceAccount that it runs as.
-pub fn reach(namespace: &str, spec: &PodSpec) -> Vec<DataObject> {
-    let mut objects = references(namespace, spec);
-    objects.push(DataObject::identity(&service_account(namespace, spec)));
-    objects
-}
-
-/// Every Secret, ConfigMap and claim that `spec` refers to, sorted and without repeats.
-pub fn references(namespace: &str, spec: &PodSpec) -> Vec<DataObject> {
-    let containers = spec.containers.iter().chain(spec.init_containers.iter().flatten());
-    let ephemeral = spec.ephemeral_containers.iter().flatten();
-    let environments = containers.map(|it| (&it.env, &it.env_from)).chain(ephemeral.map(|it| (&it.env, &it.env_from)));
-
-    let mut objects: Vec<_> = environments
-        .flat_map(|(env, from)| {
-            env.iter().flatten().flat_map(in_variable).chain(from.iter().flatten().flat_map(in_source))
-        })
-        .chain(spec.volumes.iter().flatten().flat_map(in_volume))
-        .chain(spec.image_pull_secrets.iter().flatten().map(|it| (DataKind::Secrets, it.name.as_str())))
-        .filter(|&(kind, name)| !name.is_empty() && (kind, name) != (DataKind::ConfigMaps, ROOT_CA))
-        .map(|(kind, name)| DataObject::named(kind, namespace, name))
-        .collect();
-    objects.sort();
-    objects.dedup();
-    objects
-}
-
-fn either<'a>(secret: Option<&'a String>, config_map: Option<&'a String>) -> impl Iterator<Item = Reference<'a>> {
-    let secret = secret.map(|name| (DataKind::Secrets, name.as_str()));
-    secret.into_iter().chain(config_map.map(|name| (DataKind::ConfigMaps, name.as_str())))
-}
-
-fn in_variable(variable: &EnvVar) -> impl Iterator<Item = Reference<'_>> {
-    variable.value_from.iter().flat_map(|from| {
-        either(from.secret_key_ref.as_ref().map(|it| &it.name), from.config_map_key_ref.as_ref().map(|it| &it.name))
-    })
-}
-
-fn in_source(source: &EnvFromSource) -> impl Iterator<Item = Reference<'_>> {
-    either(source.secret_ref.as_ref().map(|it| &it.name), source.config_map_ref.as_ref().map(|it| &it.name))
-}
-
-fn in_volume(volume: &Volume) -> impl Iterator<Item = Reference<'_>> {
-    let direct = either(
-        volume.secret.as_ref().and_then(|it| it.secret_name.as_ref()),
-        volume.config_map.as_ref().map(|it| &it.name),
-    );
-    let projected = volume.projected.iter().flat_map(|it| it.sources.iter().flatten()).flat_map(|source| {
-        either(source.secret.as_ref().map(|it| &it.name), source.config_map.as_ref().map(|it| &it.name))
-    });
-    let claim =
-        volume.persistent_volume_claim.iter().map(|it| (DataKind::PersistentVolumeClaims, it.claim_name.as_str()));
-    // Storage drivers are handed a Secret too.
-    let credentials = [
-        volume.csi.as_ref().and_then(|it| it.node_publish_secret_ref.as_ref()),
-        volume.cephfs.as_ref().and_then(|it| it.secret_ref.as_ref()),
-        volume.cinder.as_ref().and_then(|it| it.secret_ref.as_ref()),
-        volume.flex_volume.as_ref().and_then(|it| it.secret_ref.as_ref()),
-        volume.iscsi.as_ref().and_then(|it| it.secret_ref.as_ref()),
-        volume.rbd.as_ref().and_then(|it| it.secret_ref.as_ref()),
-        volume.scale_io.as_ref().map(|it| &it.secret_ref),
-        volume.storageos.as_ref().and_then(|it| it.secret_ref.as_ref()),
-    ];
-    let credentials = credentials.into_iter().flatten().map(|it| &it.name);
-    let credentials = credentials.chain(volume.azure_file.as_ref().map(|it| &it.secret_name));
-    direct.chain(projected).chain(claim).chain(credentials.map(|name| (DataKind::Secrets, name.as_str())))
 }
 
 #[cfg(test)]
@@ -136,6 +148,8 @@ mod tests {
                 {"name": "a", "secret": {"secretName": "env"}},
                 {"name": "b", "projected": {"sources": [{"secret": {"name": "projected"}}, {"configMap": {"name": ROOT_CA}}]}},
                 {"name": "c", "csi": {"driver": "d", "nodePublishSecretRef": {"name": "csi"}}},
+                {"name": "e", "rbd": {"image": "i", "monitors": [], "secretRef": {"name": "ceph"}}},
+                {"name": "f", "azureFile": {"secretName": "azure", "shareName": "s"}},
                 {"name": "d", "persistentVolumeClaim": {"claimName": "disk"}},
             ],
         });
@@ -143,7 +157,7 @@ mod tests {
         let found = references("n", &spec_of(cron_job).unwrap());
         assert_eq!(
             found.iter().map(ToString::to_string).collect::<Vec<_>>().join(", "),
-            "Secret n/csi, Secret n/env, Secret n/from, Secret n/projected, Secret n/pull, \
+            "Secret n/azure, Secret n/ceph, Secret n/csi, Secret n/env, Secret n/from, Secret n/projected, Secret n/pull, \
              ConfigMap n/settings, PersistentVolumeClaim n/disk"
         );
     }

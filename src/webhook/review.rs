@@ -5,10 +5,7 @@ use std::collections::BTreeMap;
 use base64::{Engine, prelude::BASE64_STANDARD};
 use jiff::Timestamp;
 use k8s_openapi::{
-    api::{
-        authentication::v1::UserInfo,
-        core::v1::{Pod, PodSpec},
-    },
+    api::core::v1::{Pod, PodSpec},
     apimachinery::pkg::apis::meta::v1::{OwnerReference, Time},
 };
 use kube::core::admission::Operation;
@@ -16,9 +13,9 @@ use serde::{Deserialize, Serialize};
 use serde_json::{Value, json, value::RawValue};
 
 use crate::{
-    cluster::{POD_NAME_CLAIM, PodView, Tolerant},
+    cluster::{PodView, Tolerant},
     domain::Agent,
-    formats,
+    formats::{self, pod::Spec},
 };
 
 /// The request in an AdmissionReview.
@@ -40,7 +37,22 @@ pub struct Review<'a> {
     #[serde(default)]
     dry_run: bool,
     #[serde(skip)]
-    body: &'a [u8],
+    body: &'a str,
+}
+
+#[derive(Default, Deserialize)]
+#[serde(default)]
+struct UserInfo {
+    username: String,
+    groups: Vec<String>,
+    extra: Extra,
+}
+
+#[derive(Default, Deserialize)]
+#[serde(default)]
+struct Extra {
+    #[serde(rename = "authentication.kubernetes.io/pod-name")]
+    pod_name: Vec<String>,
 }
 
 #[derive(Deserialize)]
@@ -58,7 +70,11 @@ struct Envelope<R> {
 #[serde(default, bound = "'de: 'a")]
 pub struct Object<'a> {
     pub metadata: Metadata<'a>,
-    spec: Option<&'a RawValue>,
+    /// The part of its spec that leads to data.
+    pub spec: Spec<'a>,
+    /// The review that it is in, and whether it is the old object there.
+    #[serde(skip)]
+    place: (&'a str, bool),
     /// Of a Secret.
     pub r#type: String,
     /// Of a request through `nodes/proxy`.
@@ -89,7 +105,11 @@ impl Metadata<'_> {
 
 impl<'a> Review<'a> {
     pub fn parse(body: &'a [u8]) -> serde_json::Result<Self> {
-        Ok(Self { body, ..serde_json::from_slice::<Envelope<Self>>(body)?.request })
+        let body = str::from_utf8(body).map_err(serde::de::Error::custom)?;
+        let mut review = Self { body, ..serde_json::from_str::<Envelope<Self>>(body)?.request };
+        review.object.iter_mut().for_each(|object| object.place = (body, false));
+        review.old_object.iter_mut().for_each(|object| object.place = (body, true));
+        Ok(review)
     }
 
     pub fn namespace(&self) -> &str {
@@ -105,18 +125,17 @@ impl<'a> Review<'a> {
     }
 
     pub fn agent(&self) -> Agent {
-        let user = &self.user_info;
-        Agent { name: user.username.clone().unwrap_or_default(), groups: user.groups.clone().unwrap_or_default() }
+        Agent { name: self.user_info.username.clone(), groups: self.user_info.groups.clone() }
     }
 
     /// The name of the pod that the caller's token is bound to.
     pub fn calling_pod(&self) -> Option<&str> {
-        Some(self.user_info.extra.as_ref()?.get(POD_NAME_CLAIM)?.first()?)
+        Some(self.user_info.extra.pod_name.first()?)
     }
 
     /// The pod spec in `object`, which is the new or the old one of a pod or workload.
     pub fn pod_spec(&self, object: &Object<'_>) -> Option<PodSpec> {
-        formats::pod::spec_in(self.kind(), object.spec?.get())
+        formats::pod::spec_of(json!({"spec": object.spec()?}))
     }
 
     /// The whole of the pod under review.
@@ -125,7 +144,7 @@ impl<'a> Review<'a> {
         struct Request {
             object: Tolerant<Pod>,
         }
-        let mut pod = serde_json::from_slice::<Envelope<Request>>(self.body).ok()?.request.object.0;
+        let mut pod = serde_json::from_str::<Envelope<Request>>(self.body).ok()?.request.object.0;
         pod.metadata.namespace = Some(self.namespace.clone());
         pod.metadata.creation_timestamp.get_or_insert_with(|| Time(Timestamp::now()));
         Some(pod.into())
@@ -157,9 +176,21 @@ impl<'a> Review<'a> {
 }
 
 impl Object<'_> {
-    /// Its spec, as it was sent.
+    /// Its whole spec, for which the review is read again.
     pub fn spec(&self) -> Option<Value> {
-        serde_json::from_str(self.spec?.get()).ok()
+        #[derive(Deserialize)]
+        #[serde(rename_all = "camelCase")]
+        struct Request {
+            object: Option<Whole>,
+            old_object: Option<Whole>,
+        }
+        #[derive(Deserialize)]
+        struct Whole {
+            spec: Option<Value>,
+        }
+        let (body, is_old) = self.place;
+        let Request { object, old_object } = serde_json::from_str::<Envelope<_>>(body).ok()?.request;
+        if is_old { old_object } else { object }?.spec
     }
 }
 

@@ -150,7 +150,7 @@ fn created(context: &Context, review: &Review, agent: &Agent, memory: Memory, no
 }
 
 fn holdings(review: &Review, object: &Object) -> Option<Vec<DataObject>> {
-    let mut objects = pod::reach(review.namespace(), &review.pod_spec(object)?);
+    let mut objects = object.spec.reach(review.namespace());
     if review.kind() == "StatefulSet" {
         objects.extend(pod::claims(review.namespace(), &review.name, &object.spec()?));
         objects.sort();
