@@ -76,3 +76,10 @@ impl Denial {
         answers && ruling.spec.identity.as_ref() == Some(&self.identity) && self.time.0 < ruling.covers_until()
     }
 }
+
+impl Denial {
+    /// Of denials with one topic, status lists the latest.
+    pub fn topic(&self) -> (&str, bool) {
+        (&self.identity, self.door == Door::Audit)
+    }
+}

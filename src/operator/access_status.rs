@@ -47,14 +47,18 @@ pub fn events(old: Option<&AccessStatus>, new: &AccessStatus) -> Vec<Event> {
     let fresh = |reason: &'static str, list: fn(&AccessStatus) -> &[Denial]| {
         let earlier = old.map_or(&[][..], list);
         let is_told = move |it: &Denial| {
-            earlier.iter().any(|told| told.identity == it.identity && it.time.0 < QUIET.after(told.time.0))
+            earlier.iter().any(|told| told.topic() == it.topic() && it.time.0 < QUIET.after(told.time.0))
         };
         list(new).iter().filter(move |it| !is_told(it)).map(move |it| Event {
             type_: EventType::Warning,
             reason: reason.into(),
             note: Some(it.message.clone()),
             // The recorder folds Events that differ only in their note into one series.
-            action: format!("Judge {:.100}", it.identity.replace(|it: char| !it.is_ascii_graphic(), "?")),
+            action: format!(
+                "{} {:.100}",
+                if it.door == Door::Audit { "Report" } else { "Judge" },
+                it.identity.replace(|it: char| !it.is_ascii_graphic(), "?")
+            ),
             secondary: None,
         })
     };

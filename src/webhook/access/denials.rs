@@ -40,11 +40,12 @@ impl Denials {
     }
 }
 
-/// One for each identity, so that a flood from one does not hide the others.
+/// One for each identity, so that a flood from one does not hide the others. A read that was served, and is
+/// reported late, is not hidden by what was refused since.
 fn latest<'a>(denials: impl Iterator<Item = &'a Denial>) -> Vec<Denial> {
     let mut denials: Vec<_> = denials.collect();
-    denials.sort_by_key(|denial| (&denial.identity, Reverse(denial.time.0)));
-    denials.dedup_by_key(|denial| &denial.identity);
+    denials.sort_by_key(|denial| (denial.topic(), Reverse(denial.time.0)));
+    denials.dedup_by_key(|denial| denial.topic());
     denials.sort_by_key(|denial| Reverse(denial.time.0));
     denials.into_iter().take(KEPT).cloned().collect()
 }
