@@ -55,6 +55,11 @@ in_shell() {
   (cd "$1" && timeout 100 env HOME="$work/home" PATH="$work/bin" bash -e -o pipefail -c "$2")
 }
 
+run() {
+  [[ ${1,,} != *kubeconfig* ]] || die "it could reach another cluster: list it in scripts/manual/not-run"
+  in_shell "$release" "$1"
+}
+
 # Brackets mark what is optional.
 parse() {
   in_shell "$work/home" "repo=${repo@Q} make=$(command -v make); source ${repo@Q}/scripts/manual/parse.sh
@@ -71,7 +76,7 @@ follow() {
       try "$1" "$command" parse "$command"
       ((++parsed))
     else
-      try "$1" "$command" in_shell "$release" "$command"
+      try "$1" "$command" run "$command"
       ((++ran))
     fi
     [[ $command != 'helm install '* ]] || furnish_cluster
@@ -83,7 +88,8 @@ follow() {
   done < <(grep -oP '(?<!`)`\K(kubectl )?wardkeep [^`]+(?=`)' "$release/$1" | sed 's/\\|[^ ]*//g' | sort -u)
 
   while IFS= read -r -d '' object; do
-    [[ $object =~ (^|$'\n')apiVersion: ]] || continue
+    # A component's configuration file looks like an object, and is none.
+    [[ $object =~ (^|$'\n')apiVersion: && $object != *.config.k8s.io/* ]] || continue
     try "$1" "$(grep -m1 ^kind: <<<"$object")" validate "$object"
     ((++validated))
   done < <(blocks yaml "$1")
