@@ -155,6 +155,8 @@ step_secrets() {
   check "The boosted-tree classifier made the decision" contains "$refusal" 'boosted-tree classifier'
   check "The denial gives its reasons" grep -E "[0-9]+ unfamiliar objects.*no habit of using Secret shop/$secret" <<<"$refusal"
   check "It gives the command that lifts it" contains "$refusal" 'wardkeep accept'
+  for secret in "${secrets[@]:admitted+3}"; do mount_as ci-bot "$secret" || true; done &>rest.txt
+  check "The rest are refused too" test "$(grep -c 'denied the request' rest.txt)" = $((9 - admitted))
   check "ci-bot's habitual request still passes" mount_as ci-bot orders-db
   check "So does alice's" mount_as alice mailer
   end_tasks
