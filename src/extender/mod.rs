@@ -2,6 +2,7 @@
 
 mod hazards;
 mod occupancy;
+mod wishes;
 
 use std::{
     net::SocketAddr,
@@ -13,7 +14,7 @@ use std::{
 use bytes::Bytes;
 use http::StatusCode;
 use jiff::Timestamp;
-use k8s_openapi::api::core::v1::Pod;
+use k8s_openapi::api::core::v1::{Node, Pod};
 use kube::Api;
 use kube_runtime::watcher::Config;
 use occupancy::Occupancy;
@@ -21,6 +22,7 @@ use parking_lot::Mutex;
 use prometheus::{Histogram, HistogramOpts, IntCounter, IntGauge};
 use serde::{Deserialize, Serialize};
 use warp::{Filter, Reply, reply::Response};
+use wishes::{Site, Wishes};
 
 use crate::{
     cluster::{
@@ -91,14 +93,17 @@ async fn extend(process: &Process, options: Options) -> anyhow::Result<()> {
     let (coverage, profiles) = tokio::join!(Coverage::watch(client, &process.namespace), Profiles::watch(client));
     let extender = Arc::new(Extender { coverage, profiles, scorer, occupancy: Mutex::default() });
 
-    let nodes = Cache::watch_with(Api::all(client.clone()), Config::default(), constraints::host, {
+    let digest = |node: Node| (Site::of(&node), constraints::host(node));
+    let nodes = Cache::watch_with(Api::all(client.clone()), Config::default(), digest, {
         let extender = extender.clone();
         move |old, new| {
-            let Occupancy { cluster, confined, .. } = &mut *extender.occupancy.lock();
-            if let Some(host) = new {
+            let Occupancy { cluster, confined, sites, .. } = &mut *extender.occupancy.lock();
+            if let Some((site, host)) = new {
+                sites.insert(host.name.clone(), site.clone());
                 cluster.set_node(&host.name, host.room);
                 confined.set_host(host);
-            } else if let Some(host) = old {
+            } else if let Some((_, host)) = old {
+                sites.remove(&host.name);
                 cluster.remove_node(&host.name);
                 confined.remove_host(&host.name);
             }
@@ -146,7 +151,7 @@ impl Extender {
     }
 
     /// Catches up with changes of trust and tenancy. The lock is held for one pod at a time, so ranking goes on.
-    fn refresh(&self, nodes: &Cache<Host>, pods: &Cache<PodView>, home: &str) {
+    fn refresh(&self, nodes: &Cache<(Site, Host)>, pods: &Cache<PodView>, home: &str) {
         let now = Timestamp::now();
         for pod in pods.all() {
             let standing = self.standing(&pod, now);
@@ -156,8 +161,8 @@ impl Extender {
                 pods.get(pod.namespace(), &pod.name).inspect(|pod| self.observe(&mut occupancy, pod, now));
             }
         }
-        let nodes = nodes.all().into_iter().filter(|node| is_untrusted_node(&node.name, home, &self.profiles, now));
-        let untrusted_nodes = nodes.map(|node| node.name.clone()).collect();
+        let nodes = nodes.all().into_iter().filter(|node| is_untrusted_node(&node.1.name, home, &self.profiles, now));
+        let untrusted_nodes = nodes.map(|node| node.1.name.clone()).collect();
 
         let mut occupancy = self.occupancy.lock();
         occupancy.hazards.untrusted_nodes = untrusted_nodes;
@@ -177,7 +182,7 @@ impl Extender {
         let Ok(Arguments { pod, mut node_names }) = serde_json::from_slice(body) else {
             return serve::failure(StatusCode::BAD_REQUEST, "expected Pod and NodeNames; set nodeCacheCapable: true");
         };
-        let (view, now) = (PodView::from(pod), Timestamp::now());
+        let (wishes, view, now) = (Wishes::of(&pod), PodView::from(pod), Timestamp::now());
         if !self.steers(&view) {
             node_names.clear();
         }
@@ -187,6 +192,7 @@ impl Extender {
         occupancy.hazards.narrow(&standing, &mut node_names);
         let pod = standing.describe(&view);
         occupancy.confined.narrow(&pod, &view.demands, &mut node_names);
+        wishes.narrow(&occupancy.sites, &occupancy.cluster.replicas(&pod.workload), &mut node_names);
         let host = match self.scorer.choose(&occupancy.cluster, &pod, &node_names, now) {
             Ok(choice) => choice.map(|index| node_names[index]),
             Err(error) => {

@@ -7,7 +7,7 @@ use std::collections::HashMap;
 
 use jiff::Timestamp;
 
-use super::hazards::Hazards;
+use super::{hazards::Hazards, wishes::Site};
 use crate::{
     cluster::{PodView, Standing},
     domain::Period,
@@ -21,6 +21,7 @@ pub struct Occupancy {
     pub cluster: Cluster,
     pub hazards: Hazards,
     pub confined: Confined,
+    pub sites: foldhash::HashMap<String, Site>,
     /// When each assumption lapses, by pod uid.
     assumed: HashMap<String, Timestamp>,
 }

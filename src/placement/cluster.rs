@@ -1,6 +1,11 @@
 //! A live cluster: gives the index its numbers for the names in watch events, and takes them back.
 
-use std::{borrow::Borrow, collections::VecDeque, hash::Hash, sync::Arc};
+use std::{
+    borrow::Borrow,
+    collections::{BTreeMap, VecDeque},
+    hash::Hash,
+    sync::Arc,
+};
 
 use foldhash::HashMap;
 use jiff::Timestamp;
@@ -22,6 +27,8 @@ pub struct Cluster {
     nodes: Names<Arc<str>>,
     tenants: Names<Tenant>,
     workloads: Names<Arc<str>>,
+    /// How many pods each workload has on each node.
+    replicas: BTreeMap<(usize, usize), usize>,
     /// The latest pods to end, which still hold their tenants' and workloads' numbers.
     departed: VecDeque<Member>,
 }
@@ -55,6 +62,7 @@ impl Cluster {
         let pod = Member::new(pod, tenant, self.workloads.hold(&pod.workload));
         let (node, since) = (self.nodes.hold(&node.into()), since.as_second());
         self.index.add(&pod, node, since);
+        *self.replicas.entry((pod.workload, node)).or_default() += 1;
         if let Some(before) = self.pods.insert(id.into(), Resident { pod, node, since }) {
             self.vacate(&before);
             self.release(&before.pod);
@@ -87,6 +95,13 @@ impl Cluster {
         Some((pod.tenant.map(|tenant| &self.tenants.holders[tenant].0), pod.threat))
     }
 
+    /// The nodes on which `workload` has pods, and how many.
+    pub fn replicas(&self, workload: &str) -> Vec<(&str, usize)> {
+        let workload = self.workloads.number(workload);
+        let counts = self.replicas.range((workload, 0)..=(workload, usize::MAX));
+        counts.map(|(&(_, node), &count)| (&*self.nodes.holders[node].0, count)).collect()
+    }
+
     /// How many pairs of pods of different tenants are on one node.
     pub fn shared_pairs(&self) -> u64 {
         self.index.shared_pairs as u64
@@ -101,6 +116,10 @@ impl Cluster {
 
     fn vacate(&mut self, resident: &Resident) {
         self.index.subtract(&resident.pod, resident.node, resident.since);
+        let key = (resident.pod.workload, resident.node);
+        if let Some(others @ 1..) = self.replicas.remove(&key).map(|count| count - 1) {
+            self.replicas.insert(key, others);
+        }
         self.nodes.release(resident.node);
     }
 
@@ -224,6 +243,7 @@ mod tests {
             nodes.iter().for_each(|(node, size)| fresh.set_node(node, *size));
             let next = pod(Some("a"), "a", 100);
             assert_eq!(features(&cluster, &next), features(&fresh, &next));
+            assert_eq!(BTreeMap::from_iter(cluster.replicas("a")), BTreeMap::from_iter(fresh.replicas("a")));
 
             let tenanted = || pods.values().filter(|(pod, ..)| pod.tenant.is_some());
             let pairs = tenanted().flat_map(|one| tenanted().filter(|it| it.1 == one.1 && it.0.tenant < one.0.tenant));

@@ -106,6 +106,11 @@ fn pods_are_kept_off_untrusted_nodes_and_sensitive_data_away_from_untrusted_pods
     assert_eq!(opinion(), "[]");
     cluster.kubectl(r#"patch riskpolicy keys --type merge -p '{"spec": {"mode": "Enforce"}}'"#).unwrap();
     eventually("Enforce steers", || opinion() == r#"[{"Host":"b","Score":10}]"#);
+
+    // The bank's pods would go to b, but for a soft taint there.
+    cluster.kubectl("taint node b leaving:PreferNoSchedule").unwrap();
+    let mut tries = 0..3;
+    eventually("a soft taint repels", || start("bank", &format!("later-{}", tries.next().unwrap()), json!({})) == "c");
 }
 
 fn the_export_replays(cluster: &Cluster) {
