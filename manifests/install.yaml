@@ -365,6 +365,16 @@ spec:
                     maxItems: 3
                     type: array
                     x-kubernetes-list-type: set
+                  allowNeighbours:
+                    description: >-
+                      Namespaces whose pods hard isolation does not repel, such as that of a storage
+                      system with a pod on each node.
+                    items:
+                      maxLength: 63
+                      pattern: ^[a-z0-9]([-a-z0-9]*[a-z0-9])?$
+                      type: string
+                    maxItems: 32
+                    type: array
                   allowSchedulers:
                     description: >-
                       The schedulers that a workload may name, beside the default one and Wardkeep's.

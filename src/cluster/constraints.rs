@@ -16,6 +16,9 @@ use crate::{
 /// The taints under this prefix follow a node's conditions.
 const CONDITION_TAINTS: &str = "node.kubernetes.io/";
 
+/// Node selection is read up to this many keys and values.
+const MOST_REQUIREMENTS: usize = 4096;
+
 /// A node, reduced.
 pub fn host(node: Node) -> Host {
     let name = node.name_any();
@@ -80,13 +83,18 @@ fn read_nodes(spec: &PodSpec, demands: &mut Demands) {
     demands.is_pinned_by_name =
         matches!(&terms[..], [term] if term.iter().any(|it| it.key == Host::NAME && it.operator == "In"));
 
-    let is_numeric = |it: &&NodeSelectorRequirement| ["Gt", "Lt"].contains(&it.operator.as_str());
-    demands.is_anchored |= terms.iter().flatten().any(is_numeric);
-    let selectors = terms.into_iter().filter_map(|mut term| {
-        term.retain(|it| !is_numeric(it));
-        serde_json::from_value(json!({"matchLabels": labels, "matchExpressions": term})).ok()
-    });
-    demands.nodes = Some(selectors.collect());
+    // Whatever a tenant writes is held in memory and tried on every node. Too much of it counts as a pin.
+    let size =
+        terms.iter().flatten().map(|it| 1 + it.values.as_ref().map_or(0, Vec::len)).sum::<usize>() + labels.len();
+    if size > MOST_REQUIREMENTS {
+        (demands.nodes, demands.names_hosts, demands.is_anchored) = (Some(Vec::new()), true, true);
+        return;
+    }
+    // A term with Gt or Lt does not parse, and is taken to admit no node.
+    let parse = |term| serde_json::from_value(json!({"matchExpressions": term})).ok();
+    let selectors: Vec<_> = terms.iter().filter_map(parse).collect();
+    demands.is_anchored |= selectors.len() < terms.len();
+    (demands.nodes, demands.node_labels) = (Some(selectors), labels);
 }
 
 fn requirements(term: &NodeSelectorTerm) -> Vec<&NodeSelectorRequirement> {
@@ -176,6 +184,13 @@ mod tests {
             assert_eq!(read(requiring(Host::HOSTNAME, operator, values)).names_hosts, expected, "{operator}");
         }
         assert!(!read(requiring("zone", "In", &["a"])).names_hosts);
+    }
+
+    #[test]
+    fn a_term_that_cannot_be_read_hides_no_pin() {
+        let endless = read(requiring("zone", "NotIn", &["a"; MOST_REQUIREMENTS]));
+        assert!(endless.names_hosts && endless.nodes == Some(Vec::new()));
+        assert_eq!(read(requiring("cores", "Gt", &["0"])).nodes, Some(Vec::new()));
     }
 
     #[test]

@@ -4,7 +4,7 @@ use std::sync::Arc;
 
 use jiff::{SignedDuration, Timestamp};
 use k8s_openapi::{
-    api::core::v1::{ContainerStatus, Pod, PodSpec, PodStatus},
+    api::core::v1::{ContainerStatus, Pod, PodCondition, PodSpec, PodStatus},
     apimachinery::pkg::apis::meta::v1::{ObjectMeta, OwnerReference},
 };
 use kube::ResourceExt;
@@ -28,7 +28,7 @@ const NAME_LIMIT: usize = 253;
 /// Where a pod is in its life.
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
 pub enum Phase {
-    /// Its scheduler has not yet said anything about it.
+    /// Its scheduler has not yet said anything about it, or has failed to bind it.
     #[default]
     Queued,
     /// Gated, unschedulable, waiting for claims, or starting.
@@ -120,7 +120,8 @@ impl From<Pod> for PodView {
         let is_mirror = pod.annotations().contains_key("kubernetes.io/config.mirror");
         let (spec, status) = (pod.spec.unwrap_or_default(), pod.status.unwrap_or_default());
         let created = pod.metadata.creation_timestamp.as_ref().map(|time| time.0).unwrap_or_default();
-        let considered = spec.node_name.is_some() || status.conditions.iter().flatten().next().is_some();
+        let considered =
+            spec.node_name.is_some() || status.conditions.iter().flatten().any(|it| !is_failed_binding(it));
         let condition = |kind| status.conditions.iter().flatten().find(|it| it.type_ == kind && it.status == "True");
         Self {
             workload: workload(&namespace, &name, &pod.metadata, created),
@@ -161,6 +162,11 @@ impl From<Pod> for PodView {
 fn waits_for_claims(spec: &PodSpec) -> bool {
     let mut volumes = spec.volumes.iter().flatten();
     spec.resource_claims.is_some() || volumes.any(|it| it.persistent_volume_claim.is_some() || it.ephemeral.is_some())
+}
+
+/// A tenant can provoke a scheduler's other errors, and must not be able to stop steering by them.
+fn is_failed_binding(condition: &PodCondition) -> bool {
+    condition.message.as_ref().is_some_and(|message| message.starts_with("running Bind plugin"))
 }
 
 fn marks_on(metadata: &ObjectMeta) -> PodMarks {

@@ -24,16 +24,17 @@ pub fn kind_of(term: &PodAffinityTerm) -> Option<Isolation> {
 pub fn add(affinity: &mut Value, home: &Home, system: &[String]) {
     let kind = home.isolation();
     let (key, own) = home.naming_label().map_or((NAME_LABEL, &home.name), |(key, value)| (key, value));
+    let allowed = home.policy.iter().flat_map(|policy| &policy.placement.allow_neighbours);
+    let harmless: Vec<_> = system.iter().chain(allowed).collect();
     // The scheduler also tries the selector on no labels at all, which `NotIn` alone would match.
-    let others = [presence(NAME_LABEL, true), among(key, "NotIn", &[own]), among(NAME_LABEL, "NotIn", system)];
+    let others = [presence(NAME_LABEL, true), among(key, "NotIn", &[own]), among(NAME_LABEL, "NotIn", &harmless)];
     push(
         &mut affinity["podAntiAffinity"][REQUIRED],
         json!({"topologyKey": Host::HOSTNAME, "labelSelector": repelled(kind), "namespaceSelector": {"matchExpressions": others}}),
     );
 
     let terms = &mut affinity["nodeAffinity"][REQUIRED]["nodeSelectorTerms"];
-    // Anti-affinity does not apply on a node without its topology key.
-    require(terms, &[presence(Host::HOSTNAME, true)]);
+
     require(terms, &[presence(marks::UNTRUSTED_NODE, false)]);
     if kind == Isolation::Dedicated {
         require(terms, &[presence(marks::KEPT_FOR, false), among(marks::KEPT_FOR, "In", &[home.short_tenant()])]);
@@ -100,6 +101,7 @@ mod tests {
         let placement = PlacementPolicy {
             isolation: Isolation::Dedicated,
             tenant_label: Some("team".into()),
+            allow_neighbours: vec!["storage".into()],
             ..Default::default()
         };
         let policy = Some(Policy { mode: Mode::Enforce, placement, ..Policy::default() }.into());
@@ -119,6 +121,8 @@ mod tests {
         assert!(
             !repels(&[]) && !repels(&[(NAME_LABEL, "a"), ("team", "bank")]) && !repels(&[(NAME_LABEL, "kube-system")])
         );
+
+        assert!(!repels(&[(NAME_LABEL, "storage")]));
 
         let admits = |extra: (&str, &str)| {
             let node = labels(&[(Host::HOSTNAME, "n"), ("disk", "ssd"), extra]);

@@ -33,6 +33,10 @@ pub struct PlacementPolicy {
         "message": "must be a label's key, such as example.com/tenant",
     }]))]
     pub tenant_label: Option<String>,
+    /// Namespaces whose pods hard isolation does not repel, such as that of a storage system with a pod on each node.
+    #[serde(skip_serializing_if = "Vec::is_empty")]
+    #[schemars(length(max = 32), inner(length(max = 63), regex(pattern = "^[a-z0-9]([-a-z0-9]*[a-z0-9])?$")))]
+    pub allow_neighbours: Vec<String>,
     /// How long a side-channel attack probes. Pods that have shared a node for less are not exposed.
     pub probe_time: Period,
     /// After how long on one node an attack is ready to launch.
@@ -55,6 +59,7 @@ impl Default for PlacementPolicy {
             mode: None,
             isolation: Isolation::Steer,
             tenant_label: None,
+            allow_neighbours: Vec::new(),
             probe_time: Period::minutes(5),
             attack_time: Period::minutes(10),
             rotation: Rotation::default(),

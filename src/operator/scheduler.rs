@@ -17,7 +17,7 @@ use crate::{
 
 /// The scheduler renews its Lease every two seconds.
 const FRESH_FOR: Period = Period::seconds(10);
-/// A scheduler that has said nothing about a pod for this long is stuck, or too far behind to be given more.
+/// A scheduler that leaves a pod unanswered and binds no other for this long is stuck.
 const ANSWER_WITHIN: Period = Period::seconds(30);
 
 /// A Kubernetes version, of which only the minor number matters.
@@ -56,6 +56,7 @@ struct Facts {
     api_server: Version,
     renewed: Option<Timestamp>,
     oldest_queued: Option<Timestamp>,
+    latest_bound: Option<Timestamp>,
 }
 
 impl Facts {
@@ -65,7 +66,9 @@ impl Facts {
         } else if self.renewed.is_none_or(|renewed| FRESH_FOR.after(renewed) < now) {
             Some(Trouble::SchedulerDown)
         } else {
-            self.oldest_queued.filter(|&created| ANSWER_WITHIN.after(created) < now).map(|_| Trouble::SchedulerStalled)
+            // One that goes on binding is only busy, and a tenant's flood must not end steering for all.
+            let silent_since = self.oldest_queued?.max(self.latest_bound.unwrap_or_default());
+            (ANSWER_WITHIN.after(silent_since) < now).then_some(Trouble::SchedulerStalled)
         }
     }
 }
@@ -85,12 +88,13 @@ impl SchedulerWatch {
     pub fn trouble(&self, operator: &Operator, now: Timestamp) -> Option<Trouble> {
         let Some(scheduler) = self.version else { return Some(Trouble::NoScheduler) };
         let pods = operator.context.pods.all();
-        let queued = pods.iter().filter(|pod| pod.phase == Phase::Queued && pod.scheduler == names::WARDKEEP);
+        let handed = || pods.iter().filter(|pod| pod.scheduler == names::WARDKEEP);
         let facts = Facts {
             scheduler,
             api_server: Version(self.api_server_minor.load(Ordering::Relaxed)),
             renewed: self.lease.holder().map(|(_, renewed)| renewed),
-            oldest_queued: queued.map(|pod| pod.created).min(),
+            oldest_queued: handed().filter(|pod| pod.phase == Phase::Queued).map(|pod| pod.created).min(),
+            latest_bound: handed().filter_map(|pod| pod.bound).max(),
         };
         facts.trouble(now)
     }
@@ -144,7 +148,11 @@ mod tests {
             ("v1.34.3", ago(2), ago(31), Some(Trouble::SchedulerStalled)),
         ] {
             let (scheduler, api_server) = (scheduler.parse().unwrap(), "v1.34.1-eks-113cf36".parse().unwrap());
-            assert_eq!(Facts { scheduler, api_server, renewed, oldest_queued }.trouble(ago(0).unwrap()), expected);
+            let trouble = |latest_bound| {
+                Facts { scheduler, api_server, renewed, oldest_queued, latest_bound }.trouble(ago(0).unwrap())
+            };
+            assert_eq!(trouble(ago(31)), expected);
+            assert_eq!(trouble(ago(1)), expected.filter(|it| *it != Trouble::SchedulerStalled));
         }
     }
 }

@@ -1,5 +1,8 @@
 //! What the tests of placement share: nodes, workloads, findings, and who ended up where.
 
+mod rotation;
+mod steering;
+
 use std::collections::{BTreeMap, BTreeSet};
 
 use jiff::{SignedDuration, Timestamp};

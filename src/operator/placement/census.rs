@@ -30,7 +30,7 @@ pub fn take(Operator { context, process, .. }: &Operator, now: Timestamp) -> Cen
 }
 
 fn resident(pod: &PodView, home: Option<Arc<Home>>, standing: &Standing) -> Resident {
-    let bound = pod.bound.unwrap_or(pod.created);
+    let bound = pod.bound.unwrap_or_default().max(pod.created);
     Resident {
         name: pod.name.clone(),
         uid: pod.uid.clone(),

@@ -73,8 +73,9 @@ impl Template {
     fn pin(&self, hosts: &[Arc<Host>]) -> Option<Aim> {
         let mut admitted = hosts.iter().filter(|host| self.demands.admit(host));
         let (only, None) = (admitted.next(), admitted.next()) else { return None };
-        let mut keys = self.demands.nodes.iter().flatten().flat_map(|term| term.keys());
-        // Hard isolation itself asks that the hostname exists, and lets a tenant have the node that is kept for it.
+        let in_terms = self.demands.nodes.iter().flatten().flat_map(|term| term.keys());
+        let mut keys = in_terms.chain(self.demands.node_labels.keys().map(String::as_str));
+        // `names_hosts` has the word on the hostname, and hard isolation itself selects by the other.
         let is_alias = |key: &str| {
             ![Host::HOSTNAME, KEPT_FOR].contains(&key) && only.is_some_and(|it| it.labels.get(key) == Some(&it.name))
         };

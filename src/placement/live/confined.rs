@@ -89,7 +89,8 @@ impl Confined {
     /// How many nodes suit a pod, if it is confined.
     fn choices(&self, demands: &Demands) -> Option<usize> {
         let few = self.few();
-        Some(self.hosts.values().filter(|host| demands.admit(host)).take(few + 1).count()).filter(|&count| count <= few)
+        Some(self.hosts.values().filter(|host| demands.admit(host)).take(few + 1).count())
+            .filter(|&count| (1..=few).contains(&count))
     }
 }
 

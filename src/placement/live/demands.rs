@@ -32,7 +32,7 @@ impl Host {
 }
 
 /// A node's taint.
-#[derive(Clone, Debug, PartialEq)]
+#[derive(Clone, Debug, PartialEq, Eq, PartialOrd, Ord)]
 pub struct Taint {
     /// Its key.
     pub key: String,
@@ -84,6 +84,8 @@ pub struct Shield {
 pub struct Demands {
     /// Its node must meet one of these; `None` admits all.
     pub nodes: Option<Vec<Selector>>,
+    /// And have these labels. With any, `nodes` is not `None`.
+    pub node_labels: Labels,
     /// Whether those choose nodes by name.
     pub names_hosts: bool,
     /// Whether they do so by the node's field, as a DaemonSet's pods do.
@@ -104,6 +106,7 @@ impl Demands {
     /// Whether the node's labels and taints suit.
     pub(super) fn admit(&self, host: &Host) -> bool {
         self.nodes.as_ref().is_none_or(|terms| terms.iter().any(|term| term.matches(&host.labels)))
+            && self.node_labels.iter().all(|(key, value)| host.labels.get(key) == Some(value))
             && host.taints.iter().all(|taint| self.tolerations.iter().any(|it| it.covers(taint)))
     }
 

@@ -4,7 +4,10 @@
 //! replacement of an evicted pod is not sent straight back.
 
 use super::{Resident, Shield, Site};
-use crate::domain::Isolation;
+use crate::domain::{Isolation, Period};
+
+/// A running pod's label reaches the schedulers this long after the time in it, at most.
+const LABEL_LAG: Period = Period::seconds(4);
 
 /// A pod that must leave its node.
 #[derive(Debug)]
@@ -37,7 +40,8 @@ impl Resident {
 
     /// A neighbour that turns Untrusted broke no rule. Evicting for that would let odd logs take other tenants down.
     fn was_wronged_by(&self, other: &Self) -> bool {
-        let marked_by_then = || other.marks.untrusted_since.is_some_and(|since| since <= self.bound.max(other.bound));
+        let was_in_sight = |since| since <= other.bound || LABEL_LAG.after(since) < self.bound;
+        let marked_by_then = || other.marks.untrusted_since.is_some_and(was_in_sight);
         self.repels(other) && (self.shields().any(|it| it.kind == Isolation::Dedicated) || marked_by_then())
     }
 }
@@ -55,9 +59,9 @@ pub fn breaches(site: &Site) -> Vec<Breach<'_>> {
         return Vec::new();
     }
     let mut arrivals: Vec<_> = site.residents.iter().collect();
-    // A scheduler overlooks a pod that poses as a DaemonSet's, and would put the other one back beside it. Times are in
-    // whole seconds, and within one a pod that nothing would replace goes first.
-    arrivals.sort_by_key(|it| (it.marks.is_of_daemon_set, it.bound, it.workload.kind != "Pod", !it.is_shielded()));
+    // A pod that is or was taken for a DaemonSet's has no claim: the others were rightly put beside it. Times are in
+    // whole seconds, and within one the protected pod wins.
+    arrivals.sort_by_key(|it| (it.marks.is_of_daemon_set || it.demands.is_pinned_by_name, it.bound, !it.is_shielded()));
     let (mut rightful, mut breaches) = (Vec::<&Resident>::new(), Vec::new());
     for intruder in arrivals {
         let mut pairs = rightful.iter().flat_map(|&earlier| [(earlier, intruder), (intruder, earlier)]);
@@ -90,6 +94,9 @@ mod tests {
         let mut poser = resident(&shop, "shop", 1);
         poser.marks.is_of_daemon_set = true;
         assert_eq!(intruders(vec![poser.clone(), resident(&bank, "bank", 2)]), ["shop"]);
+        poser.marks.is_of_daemon_set = false;
+        std::sync::Arc::make_mut(&mut poser.demands).is_pinned_by_name = true;
+        assert_eq!(intruders(vec![poser.clone(), resident(&bank, "bank", 2)]), ["shop"]);
         poser.pod.tenant = None;
         assert!(intruders(vec![poser, resident(&bank, "bank", 2)]).is_empty());
     }
@@ -111,8 +118,8 @@ mod tests {
             neighbour.marks.untrusted_since = Some(at(since));
             intruders(vec![neighbour, resident(&bank, "bank", 10)])
         };
-        assert_eq!(marked(9, true), ["bank"]);
-        assert!(marked(11, true).is_empty() && marked(9, false).is_empty());
+        assert_eq!(marked(5, true), ["bank"]);
+        assert!(marked(9, true).is_empty() && marked(5, false).is_empty());
     }
 
     #[test]

@@ -69,12 +69,19 @@ pub fn for_nodes(census: &Census) -> Vec<(&Host, NodeMarks<'_>)> {
     changes
 }
 
-/// A scan from outside can make every node log oddly, so at most half are closed.
+/// A scan from outside can make every node log oddly, so at most half of those with the same taints are closed.
 fn shunned(census: &Census) -> BTreeSet<&str> {
     let is_heeded = census.homes.iter().any(|home| home.policy.as_ref().is_some_and(|policy| policy.isolates()));
-    let mut untrusted: Vec<_> = census.sites.iter().filter(|site| is_heeded && site.is_untrusted).collect();
-    untrusted.sort_by_key(|site| !site.host.marks().is_untrusted);
-    untrusted.into_iter().take(census.sites.len().div_ceil(2)).map(|site| site.host.name.as_str()).collect()
+    let mut pools = BTreeMap::<_, Vec<_>>::new();
+    for site in census.sites.iter().filter(|site| is_heeded && site.host.is_open) {
+        pools.entry(&site.host.taints).or_default().push(site);
+    }
+    let closed = pools.into_values().flat_map(|mut pool| {
+        pool.sort_by_key(|site| !site.host.marks().is_untrusted);
+        let half = pool.len() / 2;
+        pool.into_iter().filter(|site| site.is_untrusted).take(half)
+    });
+    closed.map(|site| site.host.name.as_str()).collect()
 }
 
 /// Keeps a Dedicated tenant from taking every node: some are kept for those who share, and one for each of the next
@@ -90,10 +97,11 @@ fn kept(census: &Census) -> BTreeMap<&str, &str> {
     // A node with others' pods is of no use to a Dedicated tenant anyway, so keeping it costs nothing.
     open.sort_by_cached_key(|site| {
         let was_kept = site.host.marks().kept_for;
-        let taken = site.residents.iter().filter_map(dedicated_tenant).count();
+        let homes = site.residents.iter().filter(|it| it.pod.tenant.is_some()).flat_map(|it| &it.home);
+        let taken = homes.filter(|home| home.isolation() == Isolation::Dedicated).count();
         (taken, is_vacant(site), was_kept != Some(SHARING_TENANTS), was_kept.is_some())
     });
-    let share = open.len().div_ceil(KEPT_ONE_IN);
+    let share = open.len().div_ceil(KEPT_ONE_IN).min(open.len() / 2);
     let mut kept: BTreeMap<_, _> = open.drain(..share).map(|site| (site.host.name.as_str(), SHARING_TENANTS)).collect();
 
     for tenant in census.sites.iter().flat_map(|site| &site.residents).filter_map(dedicated_tenant) {
@@ -103,6 +111,10 @@ fn kept(census: &Census) -> BTreeMap<&str, &str> {
     let mut vacant: Vec<_> =
         open.into_iter().filter(|it| is_vacant(it) && !it.is_untrusted).map(|it| &it.host).collect();
     let served: BTreeSet<_> = vacant.iter().filter_map(|host| host.marks().kept_for).collect();
+    // The one node that a waiting pod's volume is on must not be kept for a tenant that has no pod.
+    if census.waiting.iter().any(|it| it.demands.is_anchored && dedicated_tenant(it).is_some()) {
+        homeless.retain(|tenant| waiting.contains(tenant));
+    }
     let mut homeless = Vec::from_iter(homeless);
     homeless.sort_by_key(|tenant| (!waiting.contains(tenant), !served.contains(tenant)));
     for tenant in homeless.into_iter().take(share.max(2)) {
@@ -156,6 +168,8 @@ mod tests {
         assert_eq!(settle(&mut census), ["", "b", SHARING_TENANTS, ""]);
         census.waiting.push(resident(&a, "more", 0));
         assert_eq!(settle(&mut census), ["", "b", SHARING_TENANTS, ""]);
+        Arc::make_mut(&mut census.waiting[0].demands).is_anchored = true;
+        assert_eq!(settle(&mut census), ["", "", SHARING_TENANTS, ""]);
         census.homes = vec![shop];
         assert_eq!(settle(&mut census), [""; 4]);
     }

@@ -95,9 +95,13 @@ impl Ledger {
         for replica in placed.chain(census.waiting.iter().map(|it| (it, None))) {
             replicas.entry(&replica.0.workload).or_default().push(replica);
         }
+        let last_moves: HashMap<_, _> = self.moves.iter().map(|it| (&it.workload, it.at)).collect();
         replicas.retain(|workload, replicas| {
+            // A replacement that cannot even be created leaves no unready pod to see.
+            let last_move = last_moves.get(workload).filter(|&&at| now < DAY.after(at));
+            let was_replaced = last_move.is_none_or(|&at| replicas.iter().any(|(replica, _)| at <= replica.bound));
             let is_whole = replicas.len() >= 2 && replicas.iter().all(|(replica, _)| replica.is_ready);
-            is_whole && REPLICATED.contains(&workload.kind.as_str()) && !is_blocked(workload)
+            is_whole && was_replaced && REPLICATED.contains(&workload.kind.as_str()) && !is_blocked(workload)
         });
 
         let mut departures = self.departures(census, now);

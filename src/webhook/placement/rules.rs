@@ -23,7 +23,11 @@ pub fn steer(registrar: &Registrar) -> (Vec<Value>, Vec<Value>) {
 pub fn poser(registrar: &Registrar) -> (Vec<Value>, Vec<Value>) {
     let has_label = |object| format!("{object}.metadata.?labels[?'{DAEMON_SET_POD}'].hasValue()");
     let takes_it = format!("{} && (request.operation == 'CREATE' || !{})", has_label("object"), has_label("oldObject"));
-    let conditions = vec![condition("takes-a-daemon-sets-label", takes_it), not_per_node(registrar)];
+    let conditions = vec![
+        condition("takes-a-daemon-sets-label", takes_it),
+        not_per_node(registrar),
+        condition("not-exempt", in_no_exempt_group(registrar)),
+    ];
     (vec![rule("", &["pods"], &["CREATE", "UPDATE"])], conditions)
 }
 
@@ -35,12 +39,7 @@ pub fn aim(registrar: &Registrar) -> (Vec<Value>, Vec<Value>) {
         rule("apps", &["deployments", "replicasets", "statefulsets", "daemonsets"], write),
         rule("batch", &["jobs", "cronjobs"], write),
     ];
-    let groups: Vec<_> = registrar.break_glass.iter().map(String::as_str).chain(["system:nodes"]).collect();
-    let is_judged = format!(
-        "!({}) && !request.userInfo.?groups.orValue([]).exists(g, g in {})",
-        by_controller(registrar),
-        json!(groups)
-    );
+    let is_judged = format!("!({}) && {}", by_controller(registrar), in_no_exempt_group(registrar));
     let (new, old) = (spec("object"), spec("oldObject"));
     let chooses = format!(
         "[{new}].exists(s, has(s.nodeName) || has(s.nodeSelector) || has(s.affinity) || \
@@ -60,6 +59,11 @@ fn not_per_node(registrar: &Registrar) -> Value {
         by_controller(registrar)
     );
     condition("not-static-nor-a-daemon-sets", expression)
+}
+
+fn in_no_exempt_group(registrar: &Registrar) -> String {
+    let groups: Vec<_> = registrar.break_glass.iter().map(String::as_str).chain(["system:nodes"]).collect();
+    format!("!request.userInfo.?groups.orValue([]).exists(g, g in {})", json!(groups))
 }
 
 fn by_controller(registrar: &Registrar) -> String {

@@ -26,9 +26,11 @@ fn mover(ledger: &mut Ledger, census: &Census, now: i64) -> Option<String> {
 
 #[test]
 fn a_replica_moves_once_its_neighbour_is_past_probing_and_within_the_budget() {
-    let (mut ledger, census) = (Ledger::default(), scene());
+    let (mut ledger, mut census) = (Ledger::default(), scene());
     assert_eq!(mover(&mut ledger, &census, 299), None);
     assert_eq!(mover(&mut ledger, &census, 300).unwrap(), "exposed");
+    assert_eq!(mover(&mut ledger, &census, 3900), None, "no replacement has come");
+    census.sites[1].residents[0].bound = at(300);
     assert_eq!(mover(&mut ledger, &census, 3899), None);
     assert_eq!(mover(&mut ledger, &census, 3900).unwrap(), "exposed");
 }
