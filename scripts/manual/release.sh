@@ -1,4 +1,5 @@
 # shellcheck shell=bash
+# shellcheck disable=SC2154 # scripts/lib/common.sh sets repo and tools
 # A release, unpacked as a user would. Its folder is where the manual's commands are run.
 
 release=''
