@@ -138,6 +138,10 @@ impl Trees {
 
     /// The log-odds of misuse for each row of `values`.
     pub fn log_odds(&self, values: &[f32]) -> Result<Vec<f32>, runtime::Error> {
+        // The embedded back end gives a null pointer for an empty tensor.
+        if values.is_empty() {
+            return Ok(Vec::new());
+        }
         let shape = [values.len() / self.width, self.width];
         let [log_odds] = self.session.run(&[Input::Floats(&shape, values)], [(OUTPUT, &[shape[0], 1])])?;
         Ok(log_odds)
