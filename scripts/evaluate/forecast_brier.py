@@ -1,6 +1,6 @@
 """Scores `wardkeep forecast` beside four baselines, on every CSV file of time and value in a folder.
 
-Each series is fitted on its first half and judged on its second. docs/forecast.md describes the method.
+Each series is fitted on its first half and judged on its second. docs/figures.md describes the method.
 """
 
 import argparse
