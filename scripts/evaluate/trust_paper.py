@@ -1,6 +1,7 @@
 """Runs the procedure and the model comparison of Ma, Zhou, Hu and Wang (2021) beside Wardkeep's default.
 
-Usage: trust_paper.py WARDKEEP DATA. Needs torch, scikit-learn and onnxruntime; docs/figures.md describes the data folder.
+Usage: trust_paper.py WARDKEEP DATA. Needs torch, scikit-learn and onnxruntime.
+docs/figures.md describes the data folder.
 A trial is 99 events and the 30 that follow. Every method learns from the same events and judges the same trials.
 """
 
