@@ -1,6 +1,6 @@
 """Checks every solver against pymdptoolbox, and times solving and the whole fit beside it and scikit-learn.
 
-Usage: forecast.py WARDKEEP FORECAST_PAPER, the second being the built example. docs/figures.md describes the method.
+Usage: forecast.py WARDKEEP FORECAST_PAPER, the second being the built example. docs/speed.md describes the method.
 """
 
 import contextlib

@@ -1,6 +1,6 @@
 """Times `wardkeep trust templates` and `trust score` beside Drain3.
 
-Usage: mining.py WARDKEEP DATA. docs/figures.md describes the method.
+Usage: mining.py WARDKEEP DATA. docs/speed.md describes the method.
 """
 
 import sys

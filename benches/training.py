@@ -1,6 +1,6 @@
 """Times `wardkeep trust learn` beside PyTorch, which trains a network of the same shape for as many batches.
 
-Usage: training.py WARDKEEP DATA. docs/figures.md describes the method.
+Usage: training.py WARDKEEP DATA. docs/speed.md describes the method.
 """
 
 import json
