@@ -122,6 +122,7 @@ loop_placement() {
   local node
   chapter "7. Sensitive data keeps away from it"
   say "The bank's ledger and vault hold the Secret card-keys. The compromised pod is on $victims_node."
+  eventually 30 "The scheduler has heard of it" extenders_say wardkeep_placement_untrusted_pods 1
   deploy bank ledger "$idle_image" 4 "$holds_cards"
   eventually 60 "Four new ledger pods avoid $victims_node" avoids ledger 4 "$victims_node"
   check "A vault pod was there already" holds "any(.items[]; .spec.nodeName == \"$victims_node\")" pods -n bank -l app=vault
@@ -135,7 +136,7 @@ loop_placement() {
   cron_runs "$node" 60
   node_says "$node" 40 'sshd[8]: Failed password for invalid user admin from 192.0.2.7 port 4022 ssh2'
   eventually 30 "$node is Untrusted" holds '.status.state == "Untrusted"' trustprofile -n $system "node-$node"
-  eventually 30 "The scheduler has heard" extenders_say wardkeep_placement_untrusted_nodes 1
+  eventually 30 "The scheduler has heard of that too" extenders_say wardkeep_placement_untrusted_nodes 1
   deploy bank report "$idle_image" 4 "$holds_cards"
   eventually 60 "Four more pods avoid both nodes" avoids report 4 "$victims_node" "$node"
   show wardkeep accept "node/$node" -n $system

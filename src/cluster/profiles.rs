@@ -5,8 +5,8 @@ use std::{collections::HashMap, sync::Arc};
 use jiff::Timestamp;
 use kube::{Api, Client};
 use kube_runtime::watcher::Config;
-
 use parking_lot::RwLock;
+use tokio::sync::Notify;
 
 use super::{Cache, PodView};
 use crate::{
@@ -20,6 +20,7 @@ pub struct Profiles {
     cache: Cache<TrustProfile>,
     /// The few that have findings, by namespace and then by workload.
     accused: Arc<RwLock<HashMap<String, Accused>>>,
+    news: Arc<Notify>,
 }
 
 type Accused = HashMap<Workload, Vec<Finding>>;
@@ -28,23 +29,31 @@ impl Profiles {
     /// Watches the profiles, and waits for them.
     pub async fn watch(client: &Client) -> Self {
         let accused = Arc::<RwLock<HashMap<_, Accused>>>::default();
+        let news = Arc::<Notify>::default();
         let cache = Cache::watch_with(Api::all(client.clone()), Config::default(), |it: TrustProfile| it, {
-            let accused = accused.clone();
+            let (accused, news) = (accused.clone(), news.clone());
             move |old, new| {
                 let Some(workload) = new.or(old).map(TrustProfile::workload) else { return };
                 let mut accused = accused.write();
                 let status = new.and_then(|profile| profile.status.as_ref());
-                match status.map(|status| status.findings.clone()).filter(|findings| !findings.is_empty()) {
-                    Some(findings) => {
-                        _ = accused.entry(workload.namespace.clone()).or_default().insert(workload, findings)
-                    }
-                    None => _ = accused.get_mut(&workload.namespace).and_then(|accused| accused.remove(&workload)),
+                let findings = status.map(|status| status.findings.clone()).filter(|findings| !findings.is_empty());
+                let before = match findings.clone() {
+                    Some(findings) => accused.entry(workload.namespace.clone()).or_default().insert(workload, findings),
+                    None => accused.get_mut(&workload.namespace).and_then(|accused| accused.remove(&workload)),
+                };
+                if before != findings {
+                    accused.retain(|_, accused| !accused.is_empty());
+                    news.notify_one();
                 }
-                accused.retain(|_, accused| !accused.is_empty());
             }
         });
         cache.synced().await;
-        Self { cache, accused }
+        Self { cache, accused, news }
+    }
+
+    /// Waits until some finding has changed since the last call. Only one task may wait.
+    pub async fn findings_changed(&self) {
+        self.news.notified().await;
     }
 
     /// Every profile.

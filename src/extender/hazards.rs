@@ -32,6 +32,10 @@ impl Hazards {
         self.sensitive.remove(uid);
     }
 
+    pub fn untrusted_pods(&self) -> usize {
+        self.untrusted.pods.len()
+    }
+
     /// Keeps the safest of `nodes`: those that are not Untrusted, and of them those where the fewest Untrusted pods
     /// and holders of sensitive data would meet across tenants. Some node is always left.
     pub fn narrow(&self, pod: &Standing, nodes: &mut Vec<&str>) {

@@ -8,7 +8,7 @@ use std::{
     net::SocketAddr,
     path::PathBuf,
     sync::{Arc, LazyLock},
-    time::Duration,
+    time::{Duration, Instant},
 };
 
 use bytes::Bytes;
@@ -21,21 +21,24 @@ use occupancy::Occupancy;
 use parking_lot::Mutex;
 use prometheus::{Histogram, HistogramOpts, IntCounter, IntGauge};
 use serde::{Deserialize, Serialize};
+use tokio::time::{sleep, timeout};
 use warp::{Filter, Reply, reply::Response};
 use wishes::{Site, Wishes};
 
 use crate::{
     cluster::{
-        Cache, Coverage, Phase, PodView, Process, Profiles, Standing, Tolerant, constraints, every, is_untrusted_node,
-        metric, names, serve,
+        Cache, Coverage, Phase, PodView, Process, Profiles, Standing, Tolerant, constraints, is_untrusted_node, metric,
+        names, serve,
     },
     placement::{Scorer, live::Host},
 };
 
 /// The highest score that the scheduler takes from an extender.
 const TOP_SCORE: u8 = 10;
-/// A change of trust or tenancy changes no pod, so pods are looked at again this often.
+/// A change of trust or tenancy changes no pod, so pods are looked at again this often, and when a finding changes.
 const REFRESH: Duration = Duration::from_secs(5);
+/// Tenants can make findings change, so each look is followed by a rest of this many times its length.
+const IDLE_RATIO: u32 = 10;
 
 static CHOICES: LazyLock<IntCounter> =
     LazyLock::new(|| metric(IntCounter::new("wardkeep_placement_choices_total", "Nodes chosen by the RL scorer")));
@@ -46,8 +49,11 @@ static DURATION: LazyLock<Histogram> = LazyLock::new(|| {
 static SHARED: LazyLock<IntGauge> = LazyLock::new(|| {
     metric(IntGauge::new("wardkeep_placement_shared_pairs", "Pairs of pods of different tenants that share a node"))
 });
-static UNTRUSTED: LazyLock<IntGauge> = LazyLock::new(|| {
+static UNTRUSTED_NODES: LazyLock<IntGauge> = LazyLock::new(|| {
     metric(IntGauge::new("wardkeep_placement_untrusted_nodes", "Nodes that get a pod only if no other fits"))
+});
+static UNTRUSTED_PODS: LazyLock<IntGauge> = LazyLock::new(|| {
+    metric(IntGauge::new("wardkeep_placement_untrusted_pods", "Pods that other tenants' sensitive data is kept from"))
 });
 
 /// The extender's settings.
@@ -132,10 +138,11 @@ async fn extend(process: &Process, options: Options) -> anyhow::Result<()> {
     tokio::spawn(warp::serve(prioritize).incoming(serve::listen(options.listen, process.ip).await?).run());
     process.ready();
 
-    let mut ticks = every(REFRESH);
     loop {
-        ticks.tick().await;
+        _ = timeout(REFRESH, extender.profiles.findings_changed()).await;
+        let started = Instant::now();
         refresh();
+        sleep(started.elapsed() * IDLE_RATIO).await;
     }
 }
 
@@ -167,7 +174,8 @@ impl Extender {
         let mut occupancy = self.occupancy.lock();
         occupancy.hazards.untrusted_nodes = untrusted_nodes;
         occupancy.expire(now);
-        UNTRUSTED.set(occupancy.hazards.untrusted_nodes.len() as i64);
+        UNTRUSTED_NODES.set(occupancy.hazards.untrusted_nodes.len() as i64);
+        UNTRUSTED_PODS.set(occupancy.hazards.untrusted_pods() as i64);
         SHARED.set(occupancy.cluster.shared_pairs() as i64);
     }
 
