@@ -5,10 +5,10 @@ import os
 import resource
 import subprocess
 import sys
-from collections.abc import Callable
+from collections.abc import Callable, Iterable
 from pathlib import Path
 
-RUNS = 3
+RUNS = int(os.environ.get("BENCH_RUNS", "3"))
 
 type Measure = Callable[[], float]
 
@@ -31,8 +31,9 @@ def long_log(data: Path) -> list[bytes]:
     return gzip.decompress(path.read_bytes()).splitlines() if path.exists() else sys.exit(f"error: {path} is missing")
 
 
-def write(path: Path, lines: list[bytes]) -> Path:
-    path.write_bytes(b"\n".join([*lines, b""]))
+def write(path: Path, lines: Iterable[bytes]) -> Path:
+    with path.open("wb") as file:
+        file.writelines(line + b"\n" for line in lines)
     return path
 
 

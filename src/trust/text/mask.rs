@@ -3,7 +3,7 @@
 
 use super::{
     token::{self, ANY, ANY_SEGMENT, FRAME},
-    words::{self, AT, BREAK, CLASS, JOINT, LETTER, NOT_HEX, ODD, Role},
+    words::{self, AT, BREAK, CLASS, LETTER, NOT_HEX, ODD, Role, SIGN},
 };
 
 /// Only this many bytes of a line are read.
@@ -142,7 +142,7 @@ impl<'a> Scan<'a> {
             self.hide_value();
             // "Bearer" in "token Bearer x".
             self.next = if words::role(word) == Role::Secret { next } else { Next::Anything };
-        } else if class & AT != 0 || self.rest.starts_with(b"://") || class & JOINT != 0 && word.contains(&b'?') {
+        } else if class & AT != 0 || self.rest.starts_with(b"://") || class & SIGN != 0 && word.contains(&b'?') {
             // An address, perhaps with credentials or a query, of which earlier words may have been a part.
             self.shape.truncate(self.stretch);
             self.hide_until(|byte| byte <= b' ' || byte == b'"');
@@ -250,24 +250,12 @@ impl<'a> Scan<'a> {
     /// Hides a quoted string, a list, or else everything up to the next space.
     fn hide_value(&mut self) {
         self.rest = self.rest.trim_ascii_start();
-        let in_json =
-            |rest: &[u8]| matches!(rest, [b',', b'"', ..] | [b'"', b',' | b'}', ..] | [b',', b'\\', b'"', ..]);
-        let (closing, opening): (&[u8], _) = match self.rest {
-            [b'"' | b'\'' | b'`', ..] => (&self.rest[..1], 1),
-            [b'\\', b'"', ..] => (&self.rest[..2], 2),
-            [b'[', ..] => (b"]", 1),
-            _ => (b"", 0),
+        self.rest = match self.rest {
+            [quote @ (b'"' | b'\'' | b'`'), rest @ ..] => after_closing(rest, &[*quote]),
+            [b'\\', b'"', rest @ ..] => after_closing(rest, b"\\\""),
+            [b'[', rest @ ..] => after_closing(rest, b"]"),
+            bare => after_bare(bare),
         };
-        self.rest = &self.rest[opening..];
-        while let [byte, after @ ..] = self.rest {
-            if opening == 0 && (byte.is_ascii_whitespace() || in_json(self.rest)) {
-                break;
-            } else if opening > 0 && *byte == closing[0] && self.rest.starts_with(closing) {
-                self.rest = &self.rest[opening..];
-                break;
-            }
-            self.rest = if opening > 0 && *byte == b'\\' { after.get(1..).unwrap_or_default() } else { after };
-        }
         self.any();
     }
 
@@ -302,4 +290,26 @@ impl<'a> Scan<'a> {
         self.shape.extend_from_slice(token);
         self.shape.push(b' ');
     }
+}
+
+/// What follows the first `closing` in `text` that no backslash escapes.
+fn after_closing<'a>(mut text: &'a [u8], closing: &[u8]) -> &'a [u8] {
+    while let Some(at) = memchr::memchr2(closing[0], b'\\', text) {
+        if text[at..].iter().take(closing.len()).eq(closing) {
+            return &text[at + closing.len()..];
+        }
+        text = text.get(at + 2..).unwrap_or_default();
+    }
+    &[]
+}
+
+/// What follows a value without quotes. A space ends it, and so does the next member of a JSON object.
+fn after_bare(mut text: &[u8]) -> &[u8] {
+    while let [byte, rest @ ..] = text
+        && !byte.is_ascii_whitespace()
+        && !matches!(text, [b',', b'"', ..] | [b'"', b',' | b'}', ..] | [b',', b'\\', b'"', ..])
+    {
+        text = rest;
+    }
+    text
 }

@@ -1,5 +1,9 @@
 //! What the masker knows about single bytes and single words of a raw line.
 
+use std::sync::LazyLock;
+
+use foldhash::HashMap;
+
 /// The byte ends a word.
 pub const BREAK: u8 = 1;
 /// The byte is a letter.
@@ -14,6 +18,8 @@ pub const AT: u8 = 16;
 pub const WIDE: u8 = 32;
 /// The byte is a letter that no hexadecimal number has.
 pub const NOT_HEX: u8 = 64;
+/// The byte is a joint, and no dot.
+pub const SIGN: u8 = 128;
 
 /// The flags above, for each byte.
 pub static CLASS: [u8; 256] = {
@@ -26,7 +32,8 @@ pub static CLASS: [u8; 256] = {
             b'a'..=b'f' | b'A'..=b'F' => LETTER,
             b'g'..=b'z' | b'G'..=b'Z' => LETTER | NOT_HEX,
             b'0'..=b'9' => ODD,
-            b'/' | b'.' | b'\\' | b'%' | b'&' | b'+' | b'~' | b'^' | b'#' | b'?' | b'!' | b'*' => JOINT,
+            b'/' | b'\\' | b'%' | b'&' | b'+' | b'~' | b'^' | b'#' | b'?' | b'!' | b'*' => JOINT | SIGN,
+            b'.' => JOINT,
             b'@' => AT | ODD,
             0x80.. => WIDE | LETTER | NOT_HEX,
             _ => 0,
@@ -59,46 +66,67 @@ pub enum Role {
     User,
 }
 
-/// The role of `word`, whatever its case. A compound such as `db_password` has the role of its ending.
-pub fn role(word: &[u8]) -> Role {
-    let mut buffer = [0; 16];
-    let tail = &word[word.len().saturating_sub(buffer.len())..];
-    buffer[..tail.len()].copy_from_slice(tail);
-    buffer.make_ascii_lowercase();
-    match &buffer[..tail.len()] {
-        b"jan" | b"feb" | b"mar" | b"apr" | b"may" | b"jun" | b"jul" | b"aug" | b"sep" | b"oct" | b"nov" | b"dec"
-        | b"mon" | b"tue" | b"wed" | b"thu" | b"fri" | b"sat" | b"sun" => Role::Date,
-        b"b" | b"kb" | b"mb" | b"gb" | b"tb" | b"kib" | b"mib" | b"gib" | b"ns" | b"us" | b"ms" | b"s" | b"sec"
-        | b"am" | b"pm" => Role::Unit,
-        b"utc" | b"gmt" | b"bst" | b"cet" | b"cest" | b"eet" | b"eest" | b"aest" | b"aedt" => Role::Unit,
-        [b'e' | b'c' | b'm' | b'p', b's' | b'd', b't'] => Role::Unit,
-        b"is" | b"was" | b"to" | b"for" | b"of" | b"as" => Role::Link,
-        b"user" => Role::User,
-        b"pw" | b"pin" | b"otp" | b"jwt" | b"basic" | b"pass" | b"auth" => Role::Secret,
-        [.., b'p', b'a', b's', b's', b'w', b'o', b'r', b'd']
-        | [.., b'p', b'a', b's', b's', b'w', b'd']
-        | [.., b'p', b'w', b'd']
-        | [.., b'_' | b'-', b'p', b'a', b's', b's']
-        | [.., b'p', b'h', b'r', b'a', b's', b'e']
-        | [.., b's', b'e', b'c', b'r', b'e', b't']
-        | [.., b't', b'o', b'k', b'e', b'n']
-        | [.., b'k', b'e', b'y']
-        | [.., b'b', b'e', b'a', b'r', b'e', b'r']
-        | [.., b'c', b'o', b'o', b'k', b'i', b'e']
-        | [.., b'd', b'e', b'n', b't', b'i', b'a', b'l']
-        | [.., b'd', b'e', b'n', b't', b'i', b'a', b'l', b's']
-        | [.., b't', b'h', b'o', b'r', b'i', b'z', b'a', b't', b'i', b'o', b'n'] => Role::Secret,
-        b"code" | b"status_code" | b"statuscode" | b"response_code" | b"http.status_code" => Role::Status,
-        [.., b's', b't', b'a', b't', b'u', b's'] => Role::Status,
-        b"route" | b"endpoint" | [.., b'p', b'a', b't', b'h'] | [.., b'u', b'r', b'i' | b'l'] => Role::Route,
-        b"msg" | b"message" | b"log" | b"text" | b"event" | b"action" | b"op" | b"operation" | b"verb" | b"step"
-        | b"stage" | b"phase" | b"state" | b"result" | b"outcome" | b"reason" | b"err" | b"error" | b"exception"
-        | b"lvl" | b"levelname" | b"severity" | b"logger" | b"component" | b"type" | b"kind" | b"request" => {
-            Role::Descriptive
+/// The words of each role. One with a `*` is also the ending of compounds, such as `db_password`.
+const ROLES: [(Role, &str); 8] = [
+    (Role::Date, "jan feb mar apr may jun jul aug sep oct nov dec mon tue wed thu fri sat sun"),
+    (
+        Role::Unit,
+        "b kb mb gb tb kib mib gib ns us ms s sec am pm \
+         utc gmt bst cet cest eet eest aest aedt est edt cst cdt mst mdt pst pdt",
+    ),
+    (Role::Link, "is was to for of as"),
+    (Role::User, "user"),
+    (
+        Role::Secret,
+        "pw pin otp jwt basic pass auth *password *passwd *pwd *_pass *-pass *phrase *secret *token *key *bearer \
+         *cookie *dential *dentials *thorization",
+    ),
+    (Role::Status, "code status_code statuscode response_code http.status_code *status"),
+    (Role::Route, "route endpoint *path *uri *url"),
+    (
+        Role::Descriptive,
+        "msg message log text event action op operation verb step stage phase state result outcome reason err error \
+         exception lvl levelname severity logger component type kind request *level *method",
+    ),
+];
+
+/// Those words by their [`ending`].
+struct Index {
+    words: HashMap<u16, Vec<(&'static [u8], Role)>>,
+    /// Most words of a log have no role, and this alone tells so.
+    has_ending: Box<[bool; 1 << 15]>,
+}
+
+static INDEX: LazyLock<Index> = LazyLock::new(|| {
+    let mut index = Index { words: HashMap::default(), has_ending: Box::new([false; _]) };
+    for (role, names) in ROLES {
+        for name in names.split(' ').map(str::as_bytes) {
+            index.words.entry(ending(name)).or_default().push((name, role));
+            index.has_ending[usize::from(ending(name))] = true;
         }
-        [.., b'l', b'e', b'v', b'e', b'l'] | [.., b'm', b'e', b't', b'h', b'o', b'd'] => Role::Descriptive,
-        _ => Role::Plain,
     }
+    index
+});
+
+/// Five bits of each of the last three bytes, which tell letters apart whatever their case.
+fn ending(word: &[u8]) -> u16 {
+    let bits = |back| word.get(word.len().wrapping_sub(back)).map_or(0, |byte| u16::from(byte & 31));
+    bits(3) << 10 | bits(2) << 5 | bits(1)
+}
+
+/// The role of `word`, whatever its case.
+#[inline(always)]
+pub fn role(word: &[u8]) -> Role {
+    if INDEX.has_ending[usize::from(ending(word))] { look_up(word) } else { Role::Plain }
+}
+
+fn look_up(word: &[u8]) -> Role {
+    let is_spelled = |name: &[u8]| word.iter().rev().zip(name.iter().rev()).all(|(a, b)| a.to_ascii_lowercase() == *b);
+    let is_named = |name: &[u8]| match name {
+        [b'*', end @ ..] => word.len() >= end.len() && is_spelled(end),
+        _ => word.len() == name.len() && is_spelled(name),
+    };
+    INDEX.words[&ending(word)].iter().find(|(name, _)| is_named(name)).map_or(Role::Plain, |&(_, role)| role)
 }
 
 /// Whether a key such as `password_hash` or `secretValue` mentions a secret anywhere.
@@ -121,7 +149,7 @@ pub fn continues_sentence(word: &[u8]) -> bool {
 pub fn is_value(word: &[u8], class: u8) -> bool {
     class & ODD != 0
         || class & NOT_HEX == 0 && word.len() >= 6
-        || class & JOINT != 0 && is_path_or_host(word)
+        || class & JOINT != 0 && is_path_or_host(word, class)
         || class & WIDE != 0 && !str::from_utf8(word).is_ok_and(|it| it.chars().all(is_printed))
         || looks_random(word)
 }
@@ -133,21 +161,22 @@ fn is_printed(it: char) -> bool {
         || matches!(it, '\u{300}'..='\u{36f}' | '、'..='】' | '，' | '：' | '（' | '）' | '’')
 }
 
-fn is_path_or_host(word: &[u8]) -> bool {
+fn is_path_or_host(word: &[u8], class: u8) -> bool {
     let Some(last) = word.iter().rposition(|&byte| CLASS[usize::from(byte)] & JOINT != 0) else { return false };
     let (before, ending) = (&word[..last], &word[last + 1..]);
-    let joined = |by: &[u8]| before.iter().any(|byte| CLASS[usize::from(*byte)] & JOINT != 0 && !by.contains(byte));
+    let joined = |by: u8| class & by != 0 && before.iter().any(|byte| CLASS[usize::from(*byte)] & by != 0);
     match word[last] {
         // `example.com` and `index.html`, but not `dfs.DataNode`.
-        b'.' => ending.len() <= 4 && ending.iter().all(u8::is_ascii_lowercase) || joined(b"."),
+        b'.' => ending.len() <= 4 && ending.iter().all(u8::is_ascii_lowercase) || joined(SIGN),
         // `I/O` and `read/write` are words.
-        b'/' => before.is_empty() || joined(b""),
+        b'/' => before.is_empty() || joined(JOINT),
         _ => true,
     }
 }
 
 /// Keys in base 64 change case about every other letter; `CamelCase` names do so once a word.
 pub fn looks_random(word: &[u8]) -> bool {
-    let humps = || word.windows(2).filter(|it| it[0].is_ascii_lowercase() & it[1].is_ascii_uppercase()).count();
+    let is_hump = |(a, b): (&u8, &u8)| u32::from(a.is_ascii_lowercase() & b.is_ascii_uppercase());
+    let humps = || word.iter().zip(&word[1..]).map(is_hump).sum::<u32>() as usize;
     word.len() > 80 && word.is_ascii() || word.len() >= 12 && humps() * 5 >= word.len()
 }
