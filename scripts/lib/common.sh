@@ -15,8 +15,9 @@ repo=$(cd "$(dirname "${BASH_SOURCE[0]}")/../.." && pwd)
 cache=${WARDKEEP_CACHE:-${XDG_CACHE_HOME:-$HOME/.cache}/wardkeep}
 [[ $cache == /* ]] || cache=$PWD/$cache
 tools=$cache/tools
+newest_kubernetes=1.34.3
 # shellcheck disable=SC2034 # read by the scripts that source this file
-kubernetes_version=1.34.3
+kubernetes_version=${WARDKEEP_KUBERNETES:-$newest_kubernetes}
 
 # Prints the comment that opens the running script.
 usage() {
@@ -38,6 +39,14 @@ need() {
 use_tools() {
   "$repo/scripts/tools" >/dev/null
   export PATH=$tools/bin:$PATH ORT_DYLIB_PATH=$tools/lib/libonnxruntime.so ORT_DISABLE_TELEMETRY=1
+  [[ $kubernetes_version == "$newest_kubernetes" ]] || use_kubernetes "$kubernetes_version"
+}
+
+# use_kubernetes VERSION: puts that version's servers and kubectl first on PATH.
+use_kubernetes() {
+  local prefix
+  prefix=$("$repo/scripts/tools" --kubernetes "$1")
+  export PATH=$prefix/bin:$PATH
 }
 
 # keep_to DIR: kubectl and helm know only the cluster whose state is in DIR, and write nowhere else.
