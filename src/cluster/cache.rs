@@ -4,19 +4,22 @@ use std::{
     collections::{BTreeMap, HashSet},
     fmt::Debug,
     sync::Arc,
+    time::Duration,
 };
 
 use futures::StreamExt;
 use kube::{Api, Resource, ResourceExt};
-use kube_runtime::{
-    WatchStreamExt,
-    watcher::{Config, Event, watcher},
-};
+use kube_runtime::watcher::{Config, DefaultBackoff, Event, watcher};
 use parking_lot::RwLock;
 use serde::de::DeserializeOwned;
 use tokio::sync::watch;
 
 use super::Tolerant;
+
+/// A watch is renewed this often, which is how one whose API server vanished without a word is found out.
+pub const WATCH_SECONDS: u32 = 60;
+/// The webhooks decide from the caches meanwhile, so a failed watch never waits the minute that kube would come to.
+const LONGEST_PAUSE: Duration = Duration::from_secs(3);
 
 /// The namespace (empty at cluster scope) and the name.
 type Key = (String, String);
@@ -60,7 +63,8 @@ impl<T: Send + Sync + 'static> Cache<T> {
         let items = cache.items.clone();
         tokio::spawn(async move {
             let resource = api.resource_url().to_owned();
-            let mut events = watcher(api, config).default_backoff().boxed();
+            let (mut events, mut pauses) =
+                (watcher(api, config.timeout(WATCH_SECONDS)).boxed(), DefaultBackoff::default());
             // During a relist: what was known before it and has not come by yet.
             let mut missing = HashSet::new();
             while let Some(event) = events.next().await {
@@ -80,6 +84,7 @@ impl<T: Send + Sync + 'static> Cache<T> {
                     Ok(Event::InitDone) => std::mem::take(&mut missing),
                     Err(error) => {
                         tracing::warn!(resource, %error, "a watch failed and will be retried");
+                        tokio::time::sleep(pauses.next().unwrap_or(LONGEST_PAUSE).min(LONGEST_PAUSE)).await;
                         continue;
                     }
                 };

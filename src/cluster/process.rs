@@ -21,8 +21,11 @@ use tokio_util::sync::CancellationToken;
 use tracing_subscriber::EnvFilter;
 use warp::{Filter, Reply};
 
-use super::serve;
+use super::{cache::WATCH_SECONDS, serve};
 use crate::ml;
+
+/// A call that gets no byte for this long has lost its API server. A quiet watch ends sooner.
+const SILENCE: Duration = Duration::from_secs(WATCH_SECONDS as u64 + 10);
 
 /// One running Wardkeep process.
 pub struct Process {
@@ -70,8 +73,9 @@ impl Process {
         let routes = scrape.or(readiness).or(warp::path!("healthz").map(warp::reply));
         tokio::spawn(warp::serve(routes).incoming(serve::listen(metrics, ip).await?).run());
 
-        let client = Client::try_default().await.context("cannot configure a Kubernetes client")?;
-        Ok(Self { client, namespace, ip, stop, ready })
+        let mut config = kube::Config::infer().await.context("cannot configure a Kubernetes client")?;
+        (config.read_timeout, config.reset_reader_on_write) = (Some(SILENCE), true);
+        Ok(Self { client: config.try_into()?, namespace, ip, stop, ready })
     }
 
     /// From now on `/readyz` succeeds.
