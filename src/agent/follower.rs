@@ -23,6 +23,9 @@ static LINES: LazyLock<IntCounter> =
 static GAPS: LazyLock<IntCounter> =
     LazyLock::new(|| metric(IntCounter::new("wardkeep_agent_gaps_total", "Times that log lines were passed over")));
 
+/// A leader stores an alarm within a second, or stops answering within its Lease: fewer answers than this.
+const ANSWERS_TO_STORE: u8 = 20;
+
 enum Task {
     Wait,
     Sample(Box<Sampler>),
@@ -31,12 +34,14 @@ enum Task {
 
 pub struct Follower {
     assignment: Assignment,
-    source: Source,
+    pub source: Source,
     task: Task,
     /// The lines read of the present run.
     lines: usize,
     /// The worst assessment that the operator has not received.
     pending: Option<Assessment>,
+    /// An alarm that the leader has received and may not have stored, and how often it has answered since.
+    delivered: Option<(Assessment, u8)>,
     /// Whether lines were passed over that the operator has not heard of.
     gap: bool,
     /// Whether the last poll worked; `None` before the first.
@@ -53,6 +58,7 @@ impl Follower {
             task: Task::Wait,
             lines: 0,
             pending: None,
+            delivered: None,
             gap: false,
             watching: None,
             sampled: None,
@@ -62,7 +68,14 @@ impl Follower {
     /// The operator has the last report, and answers with `assignment`.
     pub fn reassign(&mut self, assignment: Assignment) -> Result<(), trust::Error> {
         let was_excused = self.assignment.is_excused;
-        (self.assignment, self.pending, self.gap) = (assignment, None, false);
+        let alarm = self.is_alarmed().then(|| self.pending.take()).flatten();
+        // A new model may be a person's answer to the alarm.
+        let earlier = self.delivered.take().filter(|_| assignment.model == self.assignment.model);
+        let earlier = earlier.map(|(alarm, answers)| (alarm, answers + 1)).filter(|it| it.1 <= ANSWERS_TO_STORE);
+        // What the last leader had not stored died with it.
+        self.pending = earlier.as_ref().filter(|_| assignment.term != self.assignment.term).map(|it| it.0.clone());
+        self.delivered = alarm.map(|alarm| (alarm, 0)).or(earlier);
+        (self.assignment, self.gap) = (assignment, false);
         // Charges age by lines and not by time, so those of the excused time would count afterwards.
         if was_excused && !self.assignment.is_excused { self.start_over() } else { Ok(()) }
     }
@@ -100,12 +113,12 @@ impl Follower {
         Some((version.clone(), model.clone()))
     }
 
-    /// Reads what was logged since the last call.
-    pub fn poll(&mut self) {
+    /// Reads what was logged since the last call, or the last `limit` bytes of it.
+    pub fn poll(&mut self, limit: u64) {
         if matches!(self.task, Task::Wait) {
             return;
         }
-        let result = self.read();
+        let result = self.read(limit);
         if self.watching.replace(result.is_ok()) != Some(false)
             && let Err(error) = result
         {
@@ -119,9 +132,9 @@ impl Follower {
         }
     }
 
-    fn read(&mut self) -> io::Result<()> {
+    fn read(&mut self, limit: u64) -> io::Result<()> {
         let (mut lines, run) = (0, self.source.run());
-        let gap = self.source.poll(|line| {
+        let gap = self.source.poll(limit, |line| {
             lines += 1;
             match &mut self.task {
                 Task::Wait => {}

@@ -15,13 +15,14 @@ use std::{
 };
 
 use follower::Follower;
+use jiff::Timestamp;
 use prometheus::{IntCounter, IntGauge};
 use source::{Folders, Source};
 
 use crate::{
     cluster::{
         Process, Uplink, every, metric,
-        protocol::{self, Assignment, ContainerId, Report},
+        protocol::{self, Assignment, ContainerId, Log, Report, Start},
     },
     trust::Model,
 };
@@ -51,13 +52,13 @@ pub struct Options {
 pub async fn run(process: Process, options: Options) -> anyhow::Result<()> {
     tail::check(&options.folders.log_dir)?;
     let uplink = Uplink::new(&process.client, &process.namespace, options.token_file);
-    let mut agent = Agent { folders: options.folders, uplink, followers: HashMap::new() };
+    let mut agent = Agent { folders: options.folders, uplink, followers: HashMap::new(), term: None };
     // Ready does not wait for the operator, whose absence must not stall a rollout of nodes or agents.
     process.ready();
 
     let (mut ticks, mut synced, mut connected) = (every(POLL), None::<Instant>, None);
     while process.stop.run_until_cancelled(ticks.tick()).await.is_some() {
-        tokio::task::block_in_place(|| agent.followers.values_mut().for_each(Follower::poll));
+        tokio::task::block_in_place(|| agent.poll());
         if synced.is_some_and(|at| at.elapsed() < SYNC) && !agent.followers.values().any(Follower::is_alarmed) {
             continue;
         }
@@ -78,15 +79,28 @@ struct Agent {
     folders: Folders,
     uplink: Uplink,
     followers: HashMap<ContainerId, Follower>,
+    /// That of the leader that answered last.
+    term: Option<Timestamp>,
 }
 
 impl Agent {
+    fn poll(&mut self) {
+        let limit = tail::fair_limit(self.followers.values().map(|follower| follower.source.unread()).collect());
+        self.followers.values_mut().for_each(|follower| follower.poll(limit));
+    }
+
     async fn sync(&mut self) -> anyhow::Result<()> {
         let reports = self.reports();
         let assignments: Vec<Assignment> = serde_json::from_slice(&self.uplink.post(protocol::SYNC, &reports).await?)?;
         let mut before = std::mem::take(&mut self.followers);
         let mut models: HashMap<String, Arc<Model>> = before.values().filter_map(Follower::model).collect();
-        for assignment in assignments {
+        let term = assignments.first().map(|it| it.term).unwrap_or_default();
+        let is_new_leader = self.term.replace(term).is_some_and(|last| last != term);
+        for mut assignment in assignments {
+            // A new leader cannot tell a pod that began while none led from one whose lines were scored. An agent can.
+            if is_new_leader && assignment.start == Start::End && matches!(assignment.log, Log::Container(_)) {
+                assignment.start = Start::Beginning;
+            }
             let fresh = || Follower::new(assignment.clone(), Source::new(&self.folders, &assignment));
             let mut follower = before.remove(&assignment.container).unwrap_or_else(fresh);
             if let Err(error) = self.equip(&mut follower, &assignment, &mut models).await {

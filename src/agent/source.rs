@@ -47,11 +47,16 @@ impl Source {
         }
     }
 
-    /// Gives `emit` each new line, and returns whether any were passed over.
-    pub fn poll(&mut self, mut emit: impl FnMut(&[u8])) -> io::Result<bool> {
+    /// The bytes that wait to be read. The journal has a bound of its own.
+    pub fn unread(&self) -> u64 {
+        if let Self::Container(tail, _) | Self::Syslog(tail) = self { tail.unread() } else { 0 }
+    }
+
+    /// Gives `emit` each new line within `limit` bytes, and returns whether any were passed over.
+    pub fn poll(&mut self, limit: u64, mut emit: impl FnMut(&[u8])) -> io::Result<bool> {
         match self {
-            Self::Container(tail, cri) => tail.poll(|record| cri.feed(record, &mut emit)),
-            Self::Syslog(tail) => tail.poll(|line| emit_own(syslog_program(line), line, &mut emit)),
+            Self::Container(tail, cri) => tail.poll(limit, |record| cri.feed(record, &mut emit)),
+            Self::Syslog(tail) => tail.poll(limit, |line| emit_own(syslog_program(line), line, &mut emit)),
             Self::Journal(journal) => journal.poll(|line| emit_own(line, line, &mut emit)),
         }
     }

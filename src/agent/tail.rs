@@ -15,9 +15,11 @@ use anyhow::Context;
 
 use crate::cluster::protocol::{Position, Start};
 
-/// A poll reads no more than this of one file, and passes over what came before, so that a flood from one container
-/// neither delays the others nor leaves its own score behind.
-const BACKLOG: u64 = 4 << 20;
+/// The most that a poll reads of one file. It passes over what came before, so that a flood from one container neither
+/// delays the others nor leaves its own score behind.
+pub const BACKLOG: u64 = 4 << 20;
+/// The most that is read of all logs in one round, so that many floods together silence no agent.
+const ROUND: u64 = 16 << 20;
 const CHUNK: u64 = 64 << 10;
 /// Runtimes split lines at 16 KiB. Where that is switched off, a longer record is cut to this.
 const RECORD_LIMIT: usize = 1 << 20;
@@ -72,12 +74,19 @@ impl Tail {
         self.restarts
     }
 
-    /// Gives `emit` each new record, and returns whether any were passed over. It stops where a container restarted.
-    pub fn poll(&mut self, mut emit: impl FnMut(&[u8])) -> io::Result<bool> {
+    /// The bytes that wait in the file that is open.
+    pub fn unread(&self) -> u64 {
+        let length = self.open.as_ref().and_then(|(file, _)| file.metadata().ok()).map_or(0, |it| it.len());
+        length.saturating_sub(self.offset)
+    }
+
+    /// Gives `emit` the new records in the last `limit` bytes of each file, and returns whether any were passed over.
+    /// It stops where a container restarted.
+    pub fn poll(&mut self, limit: u64, mut emit: impl FnMut(&[u8])) -> io::Result<bool> {
         // Listed before the open file is read, since it may grow until a later one has bytes.
         let parts = self.parts()?;
-        let mut gap = self.open.is_none() && self.begin(&parts)?;
-        gap |= self.drain(&mut emit)?;
+        let mut gap = self.open.is_none() && self.begin(&parts, limit)?;
+        gap |= self.drain(limit, &mut emit)?;
         let Some((file, open)) = &self.open else { return Ok(gap) };
         let modified = file.metadata()?.modified()?;
         let unlisted = || Part { is_live: false, modified, ..open.clone() };
@@ -94,17 +103,17 @@ impl Tail {
                 self.restarts += 1;
                 break;
             }
-            gap |= self.drain(&mut emit)?;
+            gap |= self.drain(limit, &mut emit)?;
         }
         Ok(gap)
     }
 
     /// Opens the first file to read, and returns whether the place to go on from is gone.
-    fn begin(&mut self, parts: &[Part]) -> io::Result<bool> {
+    fn begin(&mut self, parts: &[Part], limit: u64) -> io::Result<bool> {
         let last = parts.last().ok_or_else(|| io::Error::new(io::ErrorKind::NotFound, "it has no log file"))?;
         let (part, offset, gap) = match self.start {
             Start::Beginning => (&parts[0], 0, false),
-            Start::Recent => (last, last.length.saturating_sub(BACKLOG), false),
+            Start::Recent => (last, last.length.saturating_sub(limit), false),
             Start::End => (last, last.length, false),
             Start::At(Position(id, offset)) => {
                 parts.iter().find(|part| part.id == id).map_or((last, 0, true), |part| (part, offset, false))
@@ -134,15 +143,15 @@ impl Tail {
         Ok(parts)
     }
 
-    fn drain(&mut self, emit: &mut impl FnMut(&[u8])) -> io::Result<bool> {
+    fn drain(&mut self, limit: u64, emit: &mut impl FnMut(&[u8])) -> io::Result<bool> {
         let Some((file, part)) = &mut self.open else { return Ok(false) };
         let (length, mut position) = (file.metadata()?.len(), file.stream_position()?);
         // A file that shrank was truncated in place, and starts again.
         let unread_from = if length < position { 0 } else { position };
-        let gap = length - unread_from > BACKLOG + 1;
+        let gap = length - unread_from > limit + 1;
         if gap || unread_from != position {
             let (file, part) = (file.try_clone()?, part.clone());
-            self.enter(file, part, length.saturating_sub(BACKLOG))?;
+            self.enter(file, part, length.saturating_sub(limit))?;
             position = self.offset.saturating_sub(1);
         }
 
@@ -194,135 +203,23 @@ fn id(metadata: &Metadata) -> u64 {
     metadata.ino().rotate_left(32) ^ born.as_nanos() as u64
 }
 
+/// The limit for a round of polls: logs with little `unread` are read whole, and the rest share what is left.
+pub fn fair_limit(mut unread: Vec<u64>) -> u64 {
+    unread.sort_unstable();
+    let (mut left, count) = (ROUND, unread.len() as u64);
+    for (sharing, bytes) in (1..=count).rev().zip(unread) {
+        if bytes > left / sharing {
+            return BACKLOG.min(left / sharing);
+        }
+        left -= bytes;
+    }
+    BACKLOG
+}
+
 /// Fails if the kubelet's log folder cannot be listed.
 pub fn check(log_dir: &Path) -> anyhow::Result<()> {
     fs::read_dir(log_dir).map(drop).with_context(|| format!("cannot list {}", log_dir.display()))
 }
 
 #[cfg(test)]
-mod tests {
-    use std::io::Write;
-
-    use proptest::prelude::*;
-
-    use super::*;
-
-    fn append(path: &Path) -> File {
-        File::options().create(true).append(true).open(path).unwrap()
-    }
-
-    fn poll(tail: &mut Tail, into: &mut Vec<String>) -> bool {
-        let run = tail.restarts();
-        let gap = tail.poll(|record| into.push(String::from_utf8_lossy(record).into())).unwrap();
-        if tail.restarts() == run { gap } else { gap | poll(tail, into) }
-    }
-
-    #[derive(Clone, Copy, Debug, PartialEq)]
-    enum Step {
-        Poll,
-        Rotate,
-        RestartContainer,
-        RestartAgent,
-    }
-
-    proptest! {
-        #![proptest_config(ProptestConfig { rng_seed: prop::test_runner::RngSeed::Fixed(1), ..Default::default() })]
-
-        #[test]
-        fn no_record_is_lost_or_repeated_by_rotation_or_restarts(
-            steps in prop::collection::vec(prop::sample::select(&[Step::Poll, Step::Rotate, Step::RestartContainer, Step::RestartAgent][..]), 1..40),
-        ) {
-            let folder = tempfile::tempdir().unwrap();
-            let (mut restart, mut written, mut read) = (0, Vec::new(), Vec::new());
-            let path = |restart: u32| folder.path().join(format!("{restart}.log"));
-            let mut file = append(&path(0));
-            let mut tail = Tail::new(folder.path().into(), Naming::Kubelet, Start::Beginning);
-            poll(&mut tail, &mut read);
-            for (number, step) in steps.into_iter().enumerate() {
-                // Each step happens in the middle of a record.
-                written.push(format!("line {number}"));
-                write!(file, "line").unwrap();
-                match step {
-                    Step::Poll => prop_assert!(!poll(&mut tail, &mut read)),
-                    Step::Rotate => fs::rename(path(restart), folder.path().join(format!("{restart}.log.{number:03}"))).unwrap(),
-                    Step::RestartContainer => restart += 1,
-                    Step::RestartAgent if tail.open.is_none() => {}
-                    Step::RestartAgent => tail = Tail::new(folder.path().into(), Naming::Kubelet, Start::At(tail.position())),
-                }
-                writeln!(file, " {number}").unwrap();
-                file = append(&path(restart));
-            }
-            prop_assert!(!poll(&mut tail, &mut read));
-            prop_assert_eq!(read, written);
-        }
-    }
-
-    #[test]
-    fn a_flood_is_passed_over_as_a_gap_and_leaves_no_torn_record() {
-        let folder = tempfile::tempdir().unwrap();
-        let (mut file, mut read) = (append(&folder.path().join("0.log")), Vec::new());
-        let mut tail = Tail::new(folder.path().into(), Naming::Kubelet, Start::Beginning);
-        writeln!(file, "first").unwrap();
-        assert!(!poll(&mut tail, &mut read));
-        writeln!(file, "{}\nlast", "x".repeat(10 << 20)).unwrap();
-        assert!(poll(&mut tail, &mut read));
-        assert_eq!(read, ["first", "last"]);
-    }
-
-    #[test]
-    fn a_long_record_is_cut_and_odd_bytes_pass() {
-        let folder = tempfile::tempdir().unwrap();
-        fs::write(folder.path().join("0.log"), [&vec![b'x'; 3 << 20][..], b"\n\xff\r\n"].concat()).unwrap();
-        let mut lengths = Vec::new();
-        Tail::new(folder.path().into(), Naming::Kubelet, Start::Beginning).poll(|it| lengths.push(it.len())).unwrap();
-        assert_eq!(lengths, [RECORD_LIMIT, 2]);
-    }
-
-    #[test]
-    fn syslog_is_followed_through_both_kinds_of_logrotate() {
-        let folder = tempfile::tempdir().unwrap();
-        let (path, mut read) = (|name: &str| folder.path().join(name), Vec::new());
-        let mut file = append(&path("auth.log"));
-        fs::write(path("auth.log.2.gz"), "packed\n").unwrap();
-        writeln!(file, "history").unwrap();
-        let mut tail = Tail::new(folder.path().into(), Naming::Syslog(&["auth.log"]), Start::End);
-        poll(&mut tail, &mut read);
-
-        // The new file is there before the writer is told of it.
-        fs::rename(path("auth.log"), path("auth.log.1")).unwrap();
-        let mut next = append(&path("auth.log"));
-        poll(&mut tail, &mut read);
-        writeln!(file, "late").unwrap();
-        writeln!(next, "after renaming").unwrap();
-        poll(&mut tail, &mut read);
-
-        fs::copy(path("auth.log"), path("auth.log.1")).unwrap();
-        next.set_len(0).unwrap();
-        writeln!(next, "truncated").unwrap();
-        poll(&mut tail, &mut read);
-        assert_eq!(read, ["late", "after renaming", "truncated"]);
-    }
-
-    #[test]
-    fn a_run_that_ended_before_the_first_poll_is_read_and_kept_apart_from_the_next() {
-        let folder = tempfile::tempdir().unwrap();
-        fs::write(folder.path().join("0.log"), "failed\n").unwrap();
-        fs::write(folder.path().join("1.log"), "banner\n").unwrap();
-        let mut tail = Tail::new(folder.path().into(), Naming::Kubelet, Start::Beginning);
-        for expected in ["failed", "banner"] {
-            let mut read = Vec::new();
-            tail.poll(|record| read.push(record.to_vec())).unwrap();
-            assert_eq!(read, [expected.as_bytes()]);
-        }
-    }
-
-    #[test]
-    fn a_place_that_is_gone_is_a_gap() {
-        let folder = tempfile::tempdir().unwrap();
-        fs::write(folder.path().join("3.log"), "new\n").unwrap();
-        let (mut tail, mut read) =
-            (Tail::new(folder.path().into(), Naming::Kubelet, Start::At(Position(1, 9))), Vec::new());
-        assert!(poll(&mut tail, &mut read));
-        assert_eq!(read, ["new"]);
-    }
-}
+mod tests;

@@ -3,6 +3,7 @@
 use std::net::SocketAddr;
 
 use anyhow::Context;
+use jiff::Timestamp;
 use k8s_openapi::api::core::v1::ConfigMap;
 use kube::api::ObjectMeta;
 use serde::{Deserialize, Serialize};
@@ -121,6 +122,9 @@ pub struct Assignment {
     pub is_excused: bool,
     /// The version of the model to score with. Without one, the agent sends samples.
     pub model: Option<String>,
+    /// When the leader that gives it began to lead.
+    #[serde(default)]
+    pub term: Timestamp,
 }
 
 /// What an agent saw of one container since its last report. Even an empty one says that the container is watched.

@@ -1,12 +1,13 @@
-//! When a log is excused for starting up, and when it is not.
+//! When a log is excused for starting up, and when an alarm is reported again.
 
 use std::{fs::File, io::Write};
 
+use jiff::Timestamp;
 use tempfile::TempDir;
 
 use super::*;
 use crate::{
-    agent::tail::{Naming, Tail},
+    agent::tail::{BACKLOG, Naming, Tail},
     cluster::protocol::{ContainerId, Log},
     domain::TrustState::{Trusted, Untrusted},
     trust::Corpus,
@@ -44,6 +45,7 @@ impl Container {
             has_ended: false,
             is_excused: false,
             model: Some("1".into()),
+            term: Timestamp::UNIX_EPOCH,
         };
         let source = Source::Container(Tail::new(folder.path().into(), Naming::Kubelet, start), Default::default());
         Self(Follower::new(assignment, source), folder)
@@ -62,7 +64,7 @@ impl Container {
     fn logs(&mut self, run: u32, lines: &[(usize, &str)]) -> TrustState {
         self.prints(run, lines);
         // One poll ends where the container restarted.
-        (0..2).for_each(|_| self.0.poll());
+        (0..2).for_each(|_| self.0.poll(BACKLOG));
         let state = self.0.report(false).unwrap().assessment.unwrap().state;
         self.excuse(self.0.assignment.is_excused);
         state
@@ -106,7 +108,7 @@ fn a_first_model_or_a_new_agent_excuses_only_a_young_container_that_has_printed_
         let mut container = Container::assigned(start, is_young);
         container.0.sample();
         container.prints(0, &[(sampled, USUAL)]);
-        container.0.poll();
+        container.0.poll(BACKLOG);
         container.0.score("1", &MODEL).unwrap();
         assert_eq!(container.logs(0, &[(40, BANNER)]), state, "{start:?} {is_young} {sampled}");
     }
@@ -131,5 +133,23 @@ fn the_charges_of_an_excused_time_end_with_it() {
         container.excuse(false);
         assert_eq!(container.logs(0, &[(20, USUAL)]), afterwards);
         assert_eq!(container.logs(0, &[(40, BANNER)]), Untrusted);
+    }
+}
+
+#[test]
+fn a_new_leader_is_told_of_an_alarm_that_the_last_may_not_have_stored() {
+    for (answers, term, model, is_repeated) in [
+        (0, Timestamp::MAX, "1", true),
+        (ANSWERS_TO_STORE - 1, Timestamp::MAX, "1", true),
+        (ANSWERS_TO_STORE, Timestamp::MAX, "1", false),
+        (0, Timestamp::MAX, "corrected", false),
+        (0, Timestamp::UNIX_EPOCH, "1", false),
+    ] {
+        let mut container = Container::new();
+        assert_eq!(container.logs(0, &[(40, BANNER)]), Untrusted);
+        (0..answers).for_each(|_| container.excuse(false));
+        let assignment = Assignment { term, model: Some(model.into()), ..container.0.assignment.clone() };
+        container.0.reassign(assignment).unwrap();
+        assert_eq!(container.0.is_alarmed(), is_repeated, "{answers} {term} {model}");
     }
 }

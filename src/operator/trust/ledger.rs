@@ -89,9 +89,10 @@ impl Ledger {
         });
     }
 
-    /// Nobody could report until `now`, which is no reason to call anything Unknown.
+    /// Nobody could report until `now`, which is no reason to call anything Unknown, nor to trust what already was.
     pub fn excuse_silence(&mut self, now: Timestamp) {
-        self.containers.values_mut().for_each(|(_, heard)| heard.at = now);
+        let watched = self.containers.values_mut().filter(|(_, heard)| now <= SILENCE.after(heard.at));
+        watched.for_each(|(_, heard)| heard.at = now);
     }
 
     /// Takes the reports of `node`'s agent, and gives its assignments. Reports on other nodes' pods are dropped.
@@ -113,6 +114,7 @@ impl Ledger {
                 is_young: target.member.is_young(&id.name, now),
                 has_ended: target.member.has_ended(),
                 model: target.version().map(str::to_owned),
+                term: self.since,
             }
         };
         self.by_node.get(node).into_iter().flatten().map(assign).collect()

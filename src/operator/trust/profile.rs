@@ -53,7 +53,12 @@ pub fn status(
     let old = profile.status.as_ref();
     let shown = old.map(TrustProfileStatus::standing);
     let sights: Vec<_> = members.iter().flat_map(|member| ledger.sights(member, now)).collect();
-    let of_members = members.iter().filter_map(|member| standing_of(member, &findings, ledger, now));
+    // A new leader awaits every member, and the one that made it Unknown may be the one that does not report.
+    let unwatched_yet = shown.filter(|it| it.state == TrustState::Unknown);
+    let is_awaited = |member| ledger.sights(member, now).any(|(_, sight)| sight == Sight::Awaited);
+    let of_members = members.iter().filter_map(|member| {
+        standing_of(member, &findings, ledger, now).or(unwatched_yet.filter(|_| is_awaited(member)))
+    });
     let known = of_members.chain(untrusted(findings.iter().filter(|it| it.stands(now)))).reduce(Standing::worst);
     // Between two runs, a CronJob is what it was in the last.
     let is_resting = sights.is_empty() && profile.spec.subject.kind == "CronJob";

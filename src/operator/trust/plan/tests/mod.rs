@@ -1,5 +1,6 @@
 //! The life of a profile, on a clock that the tests move.
 
+mod absence;
 mod learning;
 mod rulings;
 
