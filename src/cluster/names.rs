@@ -12,6 +12,8 @@ pub const SCHEDULER: &str = "wardkeep-scheduler";
 pub const AUTHORITY: &str = "wardkeep-ca";
 /// The ConfigMap in which the leader tells the agents its address and whom to trust.
 pub const LEADER: &str = "wardkeep-leader";
+/// The ConfigMap that Helm makes as an uninstall begins.
+pub const LEAVING: &str = "wardkeep-leaving";
 
 /// The name by which those who hold Wardkeep's CA verify the operator. It is never looked up, so no DNS is needed.
 pub fn operator_host(namespace: &str) -> String {

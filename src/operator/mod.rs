@@ -149,7 +149,8 @@ pub async fn run(process: Process, options: Options) -> anyhow::Result<()> {
         .or(audit::route(operator.context.clone(), client, &authority, options.audit_forwarder))
         .unify();
     let routes = webhook::routes(operator.context.clone(), &authority).or(doors).unify().boxed();
-    let routes = routes.or(trust.routes()).unify().or(peers.routes()).unify();
+    let routes = routes.or(trust.routes()).unify().or(peers.routes()).unify().boxed();
+    let routes = routes.or(scheduler.route(&operator, &authority)).unify();
     let listener = serve::listen(options.listen, operator.process.ip).await?;
     let server = tokio::spawn(serve::tls(listener, tls, routes.boxed(), stop.clone()));
 

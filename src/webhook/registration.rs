@@ -16,6 +16,10 @@ use crate::{
 };
 
 const TIMEOUT_SECONDS: u8 = 3;
+/// The webhook that holds up `helm uninstall` while the second scheduler's pods are handed back.
+pub const LEAVE: &str = "leave";
+/// The longest that an API server waits for a webhook.
+pub const LEAVE_SECONDS: u8 = 30;
 
 /// All that the webhooks depend on, beside the policies.
 pub struct Registrar {
@@ -51,17 +55,17 @@ impl Registrar {
         let everywhere = selector("NotIn", &self.exempt_namespaces);
         let mut validating = Vec::new();
         let (rules, conditions) = rules::gate(self, covered.iter().map(|(_, policy)| &**policy));
-        validating.push(self.webhook(Hook::Gate, "Ignore", rules, &everywhere, &conditions));
+        validating.push(self.webhook(Hook::Gate.name(), "Ignore", rules, &everywhere, &conditions));
         if !enforced.is_empty() {
             let (rules, conditions) = rules::backstop(self, enforced.iter().map(|(_, policy)| &**policy));
             let names: Vec<_> = enforced.iter().map(|(name, _)| name.clone()).collect();
-            validating.push(self.webhook(Hook::Backstop, "Fail", rules, &selector("In", &names), &conditions));
+            validating.push(self.webhook(Hook::Backstop.name(), "Fail", rules, &selector("In", &names), &conditions));
         }
 
         let overrides = vec![rule("wardkeep.dev", &["trustoverrides"], &["CREATE"])];
-        let mut mutating = vec![self.webhook(Hook::Stamp, "Fail", overrides, &json!({}), &[])];
-        let placing = |hook, on_failure, (rules, conditions): (_, Vec<_>), namespaces: &Value| {
-            self.webhook(hook, on_failure, rules, namespaces, &conditions)
+        let mut mutating = vec![self.webhook(Hook::Stamp.name(), "Fail", overrides, &json!({}), &[])];
+        let placing = |hook: Hook, on_failure, (rules, conditions): (_, Vec<_>), namespaces: &Value| {
+            self.webhook(hook.name(), on_failure, rules, namespaces, &conditions)
         };
         if covered.iter().any(|(_, policy)| policy.placement.isolation != Isolation::None) {
             validating.push(placing(Hook::Aim, "Ignore", placement::rules::aim(self), &everywhere));
@@ -77,18 +81,27 @@ impl Registrar {
             mutating.push(isolate);
             validating.push(placing(Hook::Poser, "Fail", placement::rules::poser(self), &everywhere));
         }
+        validating.push(self.leave());
         Webhooks { validating, mutating }
+    }
+
+    fn leave(&self) -> Value {
+        let (rules, home) = (vec![rule("", &["configmaps"], &["DELETE"])], std::slice::from_ref(&self.namespace));
+        let notice = condition("is-the-notice", format!("request.name == '{}'", names::LEAVING));
+        let mut leave = self.webhook(LEAVE, "Ignore", rules, &selector("In", home), &[notice]);
+        leave["timeoutSeconds"] = json!(LEAVE_SECONDS);
+        leave
     }
 
     fn webhook(
         &self,
-        hook: Hook,
+        name: &str,
         on_failure: &str,
         rules: Vec<Value>,
         namespaces: &Value,
         conditions: &[Value],
     ) -> Value {
-        let path = format!("/admit/{}/{}", hook.name(), self.authority.token(hook.name()).expose());
+        let path = format!("/admit/{name}/{}", self.authority.token(name).expose());
         let mut client = match &self.url {
             Some(url) => json!({"url": format!("{}{path}", url.trim_end_matches('/'))}),
             None => json!({"service": {"namespace": self.namespace, "name": names::OPERATOR, "path": path}}),
@@ -96,7 +109,7 @@ impl Registrar {
         let issuer = self.issued.as_ref().and_then(|it| it.authority()).unwrap_or_default();
         client["caBundle"] = BASE64_STANDARD.encode([self.authority.certificate(), &issuer].concat()).into();
         json!({
-            "name": format!("{}.wardkeep.dev", hook.name()),
+            "name": format!("{name}.wardkeep.dev"),
             "admissionReviewVersions": ["v1"],
             "sideEffects": "NoneOnDryRun",
             "timeoutSeconds": TIMEOUT_SECONDS,
