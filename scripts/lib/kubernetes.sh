@@ -50,10 +50,7 @@ kind: Policy
 rules: [{level: Metadata, resources: [{resources: [secrets]}]}]
 YAML
 
-  # etcd asks for no credentials, so it listens on sockets in this folder, which other users cannot write to.
-  spawn etcd.log etcd --data-dir etcd --logger zap --listen-peer-urls unix://etcd-peer:0 \
-    --listen-client-urls unix://etcd-client:0 --advertise-client-urls unix://etcd-client:0
-  within 30 test -S etcd-client:0
+  restart_etcd
   api_server_flags=(--etcd-servers=unix://etcd-client:0
     --bind-address="$1" --advertise-address="$1" --secure-port="$2" --service-cluster-ip-range=10.96.0.0/16
     --tls-cert-file=server.crt --tls-private-key-file=server.key --client-ca-file=ca.crt
@@ -61,6 +58,16 @@ YAML
     --service-account-issuer=https://kubernetes.default.svc --authorization-config=authorization.yaml
     --audit-policy-file=audit-policy.yaml --audit-log-path=audit.jsonl "${@:3}")
   restart_api_server
+}
+
+restart_etcd() {
+  [[ ! -v etcd_pid ]] || stop KILL "$etcd_pid"
+  rm -f etcd-{client,peer}:0
+  # etcd asks for no credentials, so it listens on sockets in this folder, which other users cannot write to.
+  spawn etcd.log etcd --data-dir etcd --logger zap --listen-peer-urls unix://etcd-peer:0 \
+    --listen-client-urls unix://etcd-client:0 --advertise-client-urls unix://etcd-client:0
+  etcd_pid=$!
+  within 30 test -S etcd-client:0
 }
 
 # restart_api_server [FLAG...]: the flags are added to those that it first had.

@@ -73,6 +73,11 @@ impl Cluster {
         self.await_api_server();
     }
 
+    /// Kills etcd, and starts it again.
+    pub fn restart_etcd(&mut self) {
+        self.restart_api_server("etcd");
+    }
+
     /// Posts to the first operator replica, as any pod could.
     pub fn post(&self, path: &str, token: &str, body: &Value) -> Outcome {
         let link = Link::new(HOME, &self.leader_field(r"ca\.crt")).unwrap();
@@ -269,8 +274,12 @@ impl Daemon {
 
     /// Stops it as a kubelet would.
     pub fn terminate(mut self) {
-        kill_process(Pid::from_child(&self.child), Signal::TERM).unwrap();
+        self.signal(Signal::TERM);
         assert!(self.child.wait().unwrap().success());
+    }
+
+    pub fn signal(&self, signal: Signal) {
+        kill_process(Pid::from_child(&self.child), signal).unwrap();
     }
 }
 

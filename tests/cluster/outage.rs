@@ -1,11 +1,15 @@
 //! What holds while parts of Wardkeep are down.
 
+mod control_plane;
+mod stranded;
+mod unwatched;
+
 use serde_json::json;
 
 use crate::harness::*;
 
 #[test]
-fn with_no_operator_a_cluster_heals_and_protected_data_stays_closed() {
+fn promise_3_with_no_operator_protected_data_stays_closed_and_the_cluster_heals() {
     let cluster = Cluster::start();
     let operator = cluster.operator(1, 1);
     cluster.namespace("shop");
@@ -38,6 +42,9 @@ fn with_no_operator_a_cluster_heals_and_protected_data_stays_closed() {
     cluster.kubectl(&format!("rollout restart deployment web {}", by("alice"))).unwrap();
     cluster.await_value("deployment/web -n shop", ".status.replicas", "4");
     cluster.kubectl(&format!("delete deployment web --cascade=foreground {}", by("alice"))).unwrap();
+
+    cluster.run("helm", &format!("uninstall wardkeep -n {HOME}"), "").unwrap();
+    eventually("nothing waits for it any more", || cluster.send(&create, &pod(mounting("keys"))).is_ok());
 }
 
 #[test]
@@ -72,7 +79,7 @@ fn history_passes_between_replicas_and_outlives_them_all() {
 }
 
 #[test]
-fn pods_are_handed_over_only_while_the_scheduler_lives() {
+fn promise_2_pods_are_handed_over_only_while_the_scheduler_lives() {
     let cluster = Cluster::start();
     let _operator = cluster.operator(1, 1);
     cluster.namespace("shop");

@@ -12,17 +12,17 @@ use serde_json::{Value, json};
 use crate::harness::*;
 
 const PROFILE: &str = "trustprofile/deployment-web -n shop";
-const STATE: &str = r".metadata.annotations.wardkeep\.dev/trust-state";
+pub const STATE: &str = r".metadata.annotations.wardkeep\.dev/trust-state";
 const PASSWORD: &str = "correcthorsebattery";
 
-struct Replica {
-    name: String,
+pub struct Replica {
+    pub name: String,
     log: PathBuf,
 }
 
 impl Replica {
     /// Starts a Deployment's pod that is still Pending, as a kubelet would.
-    fn start(cluster: &Cluster, app: &str) -> Self {
+    pub fn start(cluster: &Cluster, app: &str) -> Self {
         let pods = format!("pods -n shop -l app={app} --field-selector status.phase=Pending");
         let pending = || cluster.get(&pods, ".items[0].metadata['name', 'uid']} {.items[0].spec.containers[0].image");
         eventually("the Deployment has a new pod", || !pending().is_empty());
@@ -36,11 +36,11 @@ impl Replica {
         Self { name, log: folder.join("0.log") }
     }
 
-    fn pod(&self) -> String {
+    pub fn pod(&self) -> String {
         format!("pod/{} -n shop", self.name)
     }
 
-    fn logs(&self, times: usize, lines: impl Fn(usize) -> Vec<String>) {
+    pub fn logs(&self, times: usize, lines: impl Fn(usize) -> Vec<String>) {
         let records = (0..times).flat_map(lines).map(|line| format!("{} stdout F {line}\n", Timestamp::now()));
         File::options()
             .append(true)
@@ -51,7 +51,7 @@ impl Replica {
     }
 }
 
-fn usual(order: usize) -> Vec<String> {
+pub fn usual(order: usize) -> Vec<String> {
     vec![
         format!("received order {order} from 10.0.0.{}", order % 200),
         format!("connecting to the ledger with password={PASSWORD}"),
@@ -65,14 +65,14 @@ fn structured(order: usize) -> Vec<String> {
     ["received", "charged", "complete"].map(|step| json!({"msg": step, "order": order}).to_string()).into()
 }
 
-fn intrusion(attempt: usize) -> Vec<String> {
+pub fn intrusion(attempt: usize) -> Vec<String> {
     vec![
         "sh: cannot open shadow file: Permission denied".into(),
         format!("uploading archive {attempt} with token={PASSWORD}"),
     ]
 }
 
-fn agent(cluster: &Cluster, node: &str) -> Daemon {
+pub fn agent(cluster: &Cluster, node: &str) -> Daemon {
     let name = format!("agent-{node}");
     cluster.node(node);
     cluster.own_pod("agent", &name, node, "127.0.1.2");
