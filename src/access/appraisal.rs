@@ -4,11 +4,12 @@ use super::{
     Classifier, HOUR, Seconds,
     conduct::{Conduct, OCCASION_HOURS},
     features::{Circumstances, Evidence},
-    history::{History, workload_subject},
+    history::History,
     key::Key,
     novelty::{Fate, Novelty, WHOLE},
     observation::{Observation, Outcome, Sighting, Standing},
     seconds,
+    subject::workload_subject,
 };
 use crate::domain::{AccessRequest, Agent, Answer, DataObject, Verb, Workload};
 
@@ -206,6 +207,7 @@ impl<'a> Appraisal<'a> {
             .collect();
         (!sightings.is_empty() || outcome == Outcome::Baited).then(|| Observation {
             subject: self.key,
+            home: Key::home(self.subject),
             person: self.is_person(),
             at: self.now,
             verb: self.verb,

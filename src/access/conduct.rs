@@ -4,7 +4,7 @@ use serde::{Deserialize, Serialize};
 
 use super::{
     DAY, HOUR, Seconds, decayed,
-    habits::Habits,
+    habits::{Habits, KEPT_FOR},
     key::Key,
     novelty::{Fate, Novelties, Novelty},
     observation::{Observation, Outcome, Sighting, Standing},
@@ -34,6 +34,9 @@ const LINGERS_OVER: f32 = 50.0;
 /// One agent's record.
 #[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
 pub struct Conduct {
+    /// The namespace that the agent belongs to. Its shard stores it apart.
+    #[serde(skip)]
+    pub home: Option<Key>,
     /// When it was first allowed anything: the paper's "known", (6).
     pub known_since: Option<Seconds>,
     /// When it last touched a decoy: the paper's leak, (1). [`blame`](Self::blame) puts reported leaks here too.
@@ -54,6 +57,11 @@ impl Conduct {
     /// Whether the agent habitually sees the names of `family` come and go.
     pub fn rotates(&self, family: Key, now: Seconds) -> bool {
         self.habits.get(family, now).is_some_and(|habit| habit.count >= ROTATING)
+    }
+
+    /// Whether the agent has been idle for so long that all its habits are forgotten.
+    pub fn has_lapsed(&self, now: Seconds) -> bool {
+        now.saturating_sub(self.changed_at) > KEPT_FOR + REFRESH_AFTER
     }
 
     /// What is left of the risk of its recent requests. It is shown with habitual ones, and decides nothing.

@@ -5,7 +5,7 @@ use serde::{Deserialize, Serialize};
 use super::{DAY, HOUR, Seconds, key::Key};
 
 /// Long enough for a quarterly job.
-const KEPT_FOR: Seconds = 100 * DAY;
+pub const KEPT_FOR: Seconds = 100 * DAY;
 
 /// How much longer a habit that was used again holds its place in a full table.
 const PROVEN_BONUS_HOURS: u32 = 30 * 24;

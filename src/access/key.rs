@@ -3,6 +3,7 @@
 use serde::{Deserialize, Serialize};
 use sha2::{Digest, Sha256};
 
+use super::subject::home_of;
 use crate::domain::{DataKind, DataObject, Verb, Workload};
 
 /// 48 bits of SHA-256. Whoever can name a Secret could collide with a shorter or weaker hash at will.
@@ -33,6 +34,11 @@ impl Key {
 
     pub fn subject(name: &str) -> Self {
         Self::of("subject", &[name])
+    }
+
+    /// The namespace that the subject of this name belongs to.
+    pub fn home(subject: &str) -> Option<Self> {
+        home_of(subject).map(|namespace| Self::of("home", &[namespace]))
     }
 
     /// Changing the code of a workload, which reaches all that it holds.

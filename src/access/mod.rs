@@ -17,6 +17,8 @@ mod novelty;
 mod observation;
 mod pace;
 mod scenario;
+mod shard;
+mod subject;
 pub mod table;
 pub mod training;
 mod trees;
@@ -24,8 +26,9 @@ mod trees;
 pub use appraisal::Appraisal;
 pub use classifier::Classifier;
 pub use features::{Circumstances, Evidence};
-pub use history::{History, ImportError, workload_subject};
+pub use history::{History, ImportError};
 pub use observation::{Observation, Outcome};
+pub use subject::{home_of, workload_subject};
 pub use trees::{Examples, FitError};
 
 /// A time in seconds since 1970, which is as fine as the history tells time.

@@ -48,6 +48,8 @@ pub(super) struct Sighting {
 #[derive(Clone, Debug, Serialize, Deserialize)]
 pub struct Observation {
     pub(super) subject: Key,
+    #[serde(default)]
+    pub(super) home: Option<Key>,
     pub(super) person: bool,
     pub(super) at: Seconds,
     pub(super) verb: Verb,
