@@ -12,40 +12,70 @@ use tokio::sync::Semaphore;
 
 use super::names;
 
-const REMEMBERED_FOR: Duration = Duration::from_secs(60);
-/// Any pod can have valid tokens made, so those that are remembered are bounded too.
+const BELIEVED_FOR: Duration = Duration::from_secs(60);
+const REMEMBERED_FOR: Duration = Duration::from_secs(180);
+/// One token for each node of the largest cluster, while all are being replaced.
 const REMEMBERED: usize = 16_384;
 /// Made-up tokens cost the API server no more than this many reviews at a time.
 const CONCURRENT_REVIEWS: usize = 4;
 
-/// Asks the API server about tokens, and remembers those that passed.
+/// Whose a token is.
+#[derive(Debug)]
+pub enum Caller {
+    /// That of one of the users who are listened to.
+    Expected(Box<UserInfo>),
+    /// That of the user with this name, who is not.
+    Other(String),
+    /// It is not valid for the audience `wardkeep`.
+    Nobody,
+}
+
+/// Asks the API server about tokens, and remembers those of the expected users. Any pod can have others made.
 pub struct Callers {
     reviews: Api<TokenReview>,
-    known: Mutex<HashMap<String, (UserInfo, Instant)>>,
-    turns: Semaphore,
+    expected: Vec<String>,
+    known: Mutex<HashMap<String, (Box<UserInfo>, Instant)>>,
+    /// A token that has passed before does not queue behind a flood of made-up ones.
+    renewals: Semaphore,
+    strangers: Semaphore,
 }
 
 impl Callers {
-    /// Knows nobody yet.
-    pub fn new(client: Client) -> Self {
-        Self { reviews: Api::all(client), known: Mutex::default(), turns: Semaphore::new(CONCURRENT_REVIEWS) }
+    /// Listens to the users with the names in `expected`.
+    pub fn new(client: Client, expected: Vec<String>) -> Self {
+        let [renewals, strangers] = [CONCURRENT_REVIEWS; 2].map(Semaphore::new);
+        Self { reviews: Api::all(client), expected, known: Mutex::default(), renewals, strangers }
     }
 
-    /// The user whose token this is, if it is valid for the audience `wardkeep`.
-    pub async fn identify(&self, token: String) -> kube::Result<Option<UserInfo>> {
-        if let Some((user, _)) = self.known.lock().get(&token).filter(|(_, at)| at.elapsed() < REMEMBERED_FOR) {
-            return Ok(Some(user.clone()));
-        }
-        let _turn = self.turns.acquire().await;
-        let spec = TokenReviewSpec { token: Some(token.clone()), audiences: Some(vec![names::WARDKEEP.into()]) };
-        let review =
-            self.reviews.create(&PostParams::default(), &TokenReview { spec, ..TokenReview::default() }).await?;
-        let user = review.status.filter(|status| status.authenticated == Some(true)).and_then(|status| status.user);
+    /// Finds out whose `token` is.
+    pub async fn identify(&self, token: String) -> kube::Result<Caller> {
+        let queue = match self.known.lock().get(&token) {
+            Some((user, at)) if at.elapsed() < BELIEVED_FOR => return Ok(Caller::Expected(user.clone())),
+            Some(_) => &self.renewals,
+            None => &self.strangers,
+        };
+        let _turn = queue.acquire().await;
+        let caller = self.review(token.clone()).await?;
         let mut known = self.known.lock();
-        known.retain(|_, (_, at)| at.elapsed() < REMEMBERED_FOR);
-        if let Some(user) = user.clone().filter(|_| known.len() < REMEMBERED) {
-            known.insert(token, (user, Instant::now()));
+        known.remove(&token);
+        if let Caller::Expected(user) = &caller {
+            known.retain(|_, (_, at)| at.elapsed() < REMEMBERED_FOR);
+            if known.len() < REMEMBERED {
+                known.insert(token, (user.clone(), Instant::now()));
+            }
         }
-        Ok(user)
+        Ok(caller)
+    }
+
+    async fn review(&self, token: String) -> kube::Result<Caller> {
+        let spec = TokenReviewSpec { token: Some(token), audiences: Some(vec![names::WARDKEEP.into()]) };
+        let review = self.reviews.create(&PostParams::default(), &TokenReview { spec, ..Default::default() }).await?;
+        Ok(match review.status.filter(|status| status.authenticated == Some(true)).and_then(|status| status.user) {
+            Some(user) if user.username.iter().any(|name| self.expected.contains(name)) => {
+                Caller::Expected(user.into())
+            }
+            Some(user) => Caller::Other(user.username.unwrap_or_default()),
+            None => Caller::Nobody,
+        })
     }
 }

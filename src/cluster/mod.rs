@@ -30,7 +30,7 @@ mod uplink;
 pub use annotations::Annotations;
 pub use background::in_background;
 pub use cache::Cache;
-pub use callers::Callers;
+pub use callers::{Caller, Callers};
 pub use certificates::{Authority, Token};
 pub use container::{Container, Launch};
 pub use coverage::Coverage;

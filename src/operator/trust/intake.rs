@@ -11,7 +11,7 @@ use super::{Trust, ledger::Ledger};
 use crate::{
     api::whole_seconds,
     cluster::{
-        Callers, POD_NAME_CLAIM, names, protocol,
+        Caller, Callers, POD_NAME_CLAIM, Process, names, protocol,
         serve::{self, Refusal},
     },
     domain::Agent,
@@ -27,7 +27,9 @@ fn refusal<E: ToString>(status: StatusCode) -> impl Fn(E) -> Refusal {
 }
 
 pub fn routes(trust: Arc<Trust>) -> serve::Routes {
-    let intake = Arc::new(Intake { callers: Callers::new(trust.operator.process.client.clone()), trust });
+    let Process { client, namespace, .. } = &trust.operator.process;
+    let callers = Callers::new(client.clone(), vec![Agent::service_account_name(namespace, names::AGENT)]);
+    let intake = Arc::new(Intake { callers, trust });
     let intake = warp::any().map(move || intake.clone());
     let node = intake
         .clone()
@@ -51,13 +53,14 @@ pub fn routes(trust: Arc<Trust>) -> serve::Routes {
 
 impl Intake {
     async fn node_of(&self, token: String) -> Result<String, Refusal> {
-        let user = self.callers.identify(token).await.map_err(refusal(StatusCode::BAD_GATEWAY))?;
         let operator = &self.trust.operator;
-        let namespace = &operator.process.namespace;
-        let node = user.and_then(|user| {
-            user.username.filter(|name| *name == Agent::service_account_name(namespace, names::AGENT))?;
-            operator.context.pods.get(namespace, user.extra?.get(POD_NAME_CLAIM)?.first()?)?.node.clone()
-        });
+        let pod = |name: &String| operator.context.pods.get(&operator.process.namespace, name);
+        let node = match self.callers.identify(token).await.map_err(refusal(StatusCode::BAD_GATEWAY))? {
+            Caller::Expected(user) => {
+                user.extra.and_then(|extra| pod(extra.get(POD_NAME_CLAIM)?.first()?)?.node.clone())
+            }
+            Caller::Other(_) | Caller::Nobody => None,
+        };
         node.ok_or("not a token of a scheduled agent pod").map_err(refusal(StatusCode::UNAUTHORIZED))
     }
 

@@ -12,7 +12,7 @@ use warp::{Filter, Reply, reply::Response};
 use super::{Note, admission, authorizer, desk::Memory, marks::Mark};
 use crate::{
     api::Door,
-    cluster::{Authority, Callers, metric, serve},
+    cluster::{Authority, Caller, Callers, metric, serve},
     domain::{AccessRequest, DataObject, Period, Verb},
     engine::{Inquiry, Logged},
     formats::audit::Log,
@@ -28,20 +28,20 @@ static LAG: LazyLock<IntGauge> = LazyLock::new(|| {
 
 /// The door's route, which admits the API server and the ServiceAccounts with the user names in `forwarders`.
 pub fn route(context: Arc<Context>, client: Client, authority: &Authority, forwarders: Vec<String>) -> serve::Routes {
-    let door = Arc::new((authority.token(PATH), Callers::new(client), forwarders));
+    let door = Arc::new((authority.token(PATH), Callers::new(client, forwarders)));
     let refusal = move |offered: String| {
         let door = door.clone();
         async move {
-            let (token, callers, forwarders) = &*door;
+            let (token, callers) = &*door;
             if token.admits(&offered) {
                 return None;
             }
-            match callers.identify(offered).await.map(|user| user.and_then(|user| user.username)) {
-                Ok(Some(user)) if forwarders.contains(&user) => None,
-                Ok(Some(user)) => {
+            match callers.identify(offered).await {
+                Ok(Caller::Expected(_)) => None,
+                Ok(Caller::Other(user)) => {
                     Some((StatusCode::FORBIDDEN, format!("{user} is not in the chart's audit.forwarders")))
                 }
-                Ok(None) => Some((StatusCode::UNAUTHORIZED, "not a token for the audience wardkeep".into())),
+                Ok(Caller::Nobody) => Some((StatusCode::UNAUTHORIZED, "not a token for the audience wardkeep".into())),
                 Err(error) => Some((StatusCode::BAD_GATEWAY, error.to_string())),
             }
         }
