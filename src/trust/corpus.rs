@@ -83,6 +83,12 @@ impl Corpus {
         self.events
     }
 
+    /// About how much memory it takes.
+    pub fn bytes(&self) -> usize {
+        let runs = self.runs.iter().chain(self.open.iter().map(|(_, run)| run));
+        self.shapes.bytes() + runs.map(Vec::capacity).sum::<usize>() * size_of::<ShapeId>()
+    }
+
     pub(super) fn shapes(&self) -> Vec<(&str, u64)> {
         self.shapes.counted()
     }

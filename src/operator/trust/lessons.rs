@@ -1,6 +1,9 @@
 //! What is gathered for training, and when there is enough of it.
 
-use std::{collections::HashMap, sync::Arc};
+use std::{
+    collections::{BinaryHeap, HashMap},
+    sync::Arc,
+};
 
 use jiff::Timestamp;
 
@@ -15,9 +18,10 @@ const RETRY: Period = Period::minutes(2);
 /// A log that is short of lines is learned from fewer after this many learning periods: a day, by default.
 const QUIET_PERIODS: u32 = 24;
 
-/// At most this many streams with enough lines are gathered at once, at up to half a MiB each. Others start over until
-/// there is room, since the operator's memory is also the webhooks'.
-const LARGE_GATHERINGS: usize = 800;
+/// A namespace that has had nothing trained for this long is as good as new in the queue.
+const TURN_KEPT_FOR: Period = Period::hours(24);
+/// The bytes in which all streams are gathered, at up to half a MiB each. The operator's memory is also the webhooks'.
+const ROOM: usize = 96 << 20;
 
 /// What to train on.
 pub enum Lesson {
@@ -56,11 +60,21 @@ struct Correction {
     gives_up: Timestamp,
 }
 
-#[derive(Default)]
 pub struct Lessons {
     gatherings: HashMap<Stream, Gathering>,
     corrections: HashMap<Stream, Correction>,
-    large: usize,
+    /// What the gatherings take, or more; and what they may.
+    bytes: usize,
+    room: usize,
+    /// When each namespace last had something trained.
+    served: HashMap<String, Timestamp>,
+}
+
+impl Default for Lessons {
+    fn default() -> Self {
+        let (gatherings, corrections, served) = Default::default();
+        Self { gatherings, corrections, bytes: 0, room: ROOM, served }
+    }
 }
 
 impl Lessons {
@@ -78,7 +92,7 @@ impl Lessons {
             }
         }
         self.gatherings.retain(|stream, _| wanted(stream));
-        self.large = self.gatherings.values().filter(|it| it.is_large()).count();
+        self.served.retain(|_, at| now < TURN_KEPT_FOR.after(*at));
         self.corrections.retain(|_, correction| now < correction.gives_up);
     }
 
@@ -91,15 +105,37 @@ impl Lessons {
             let (model, period) = (target.model.clone(), target.policy.learn_for);
             Gathering { corpus: Corpus::default(), model, since: now, period, not_before: now }
         });
-        let was_large = gathering.is_large();
-        sample.into_iter().for_each(|sample| gathering.corpus.add(target.member.uid(), sample));
-        if gathering.is_large() && !was_large {
-            if self.large < LARGE_GATHERINGS {
-                self.large += 1;
-            } else {
-                self.gatherings.remove(&target.stream);
-            }
+        let Some(sample) = sample else { return };
+        let before = gathering.corpus.bytes();
+        gathering.corpus.add(target.member.uid(), sample);
+        self.bytes += gathering.corpus.bytes().saturating_sub(before);
+        if self.bytes > self.room {
+            self.make_room();
         }
+    }
+
+    /// The namespace that takes the most starts its youngest gatherings over, so that its older ones still finish and
+    /// no other namespace pays. A sixteenth is freed, lest every sample sort them all.
+    fn make_room(&mut self) {
+        let mut namespaces = HashMap::<&str, (usize, Vec<_>)>::new();
+        for (stream, Gathering { corpus, since, .. }) in &self.gatherings {
+            let (bytes, own) = namespaces.entry(&stream.workload.namespace).or_default();
+            *bytes += corpus.bytes();
+            own.push((*since, stream, corpus.bytes()));
+        }
+        self.bytes = namespaces.values().map(|(bytes, _)| bytes).sum();
+        let mut largest: BinaryHeap<_> =
+            namespaces.into_values().map(|(bytes, own)| (bytes, BinaryHeap::from(own).into_sorted_vec())).collect();
+        let mut dropped = Vec::new();
+        while self.bytes > self.room - self.room / 16
+            && let Some((bytes, mut own)) = largest.pop()
+            && let Some((_, youngest, size)) = own.pop()
+        {
+            dropped.push(youngest.clone());
+            self.bytes -= size;
+            largest.push((bytes - size, own));
+        }
+        dropped.iter().for_each(|stream| _ = self.gatherings.remove(stream));
     }
 
     /// Forgets what was gathered of a stream that has misbehaved: it may have been the attack's first steps.
@@ -122,15 +158,18 @@ impl Lessons {
         self.gatherings.get(stream).map(|gathering| gathering.progress(now))
     }
 
-    /// The next thing to train. Corrections go first, since a person is waiting.
+    /// The next thing to train. Corrections go first, since a person is waiting. Otherwise namespaces take turns.
     pub fn next(&mut self, now: Timestamp) -> Option<(Stream, Lesson)> {
         if let Some((stream, correction)) = self.corrections.iter_mut().find(|(_, it)| !it.windows.is_empty()) {
             return Some((stream.clone(), Lesson::Accepted(std::mem::take(&mut correction.windows))));
         }
         let ripe =
             self.gatherings.iter_mut().filter(|(_, it)| it.not_before <= now && it.progress(now) == Progress::Ripe);
-        let (stream, gathering) = ripe.min_by_key(|(_, it)| (it.model.is_some(), it.not_before))?;
+        let served = |stream: &Stream| self.served.get(&stream.workload.namespace).copied();
+        let (stream, gathering) =
+            ripe.min_by_key(|(stream, it)| (served(stream), it.model.is_some(), it.not_before))?;
         let stream = stream.clone();
+        self.served.insert(stream.workload.namespace.clone(), now);
         if gathering.model.as_ref().is_some_and(|card| !card.is_provisional) {
             return self.gatherings.remove(&stream).map(|gathering| (stream, Lesson::Drift(gathering.corpus)));
         }
@@ -140,10 +179,6 @@ impl Lessons {
 }
 
 impl Gathering {
-    fn is_large(&self) -> bool {
-        self.corpus.events() >= MIN_EVENTS
-    }
-
     fn progress(&self, now: Timestamp) -> Progress {
         let (due, overdue) = (self.period.after(self.since), self.period.times(QUIET_PERIODS).after(self.since));
         let needed = match &self.model {
@@ -161,3 +196,6 @@ impl Gathering {
         }
     }
 }
+
+#[cfg(test)]
+mod tests;

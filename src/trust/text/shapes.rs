@@ -54,6 +54,11 @@ impl<const BUDGET: usize> Shapes<BUDGET> {
         Some(id)
     }
 
+    /// About how much memory it takes.
+    pub fn bytes(&self) -> usize {
+        self.bytes
+    }
+
     /// Each shape and its number of lines, in the order of their ids.
     pub fn counted(&self) -> Vec<(&str, u64)> {
         self.entries.iter().map(|(shape, lines)| (&**shape, *lines)).collect()

@@ -6,6 +6,7 @@ use jiff::Timestamp;
 use serde::{Deserialize, Serialize};
 
 use crate::{
+    access::home_of,
     api::Denial,
     domain::{Period, Policy},
 };
@@ -40,14 +41,22 @@ impl Denials {
     }
 }
 
-/// One for each identity, so that a flood from one does not hide the others. A read that was served, and is
-/// reported late, is not hidden by what was refused since.
+/// One for each identity, so that a flood from one does not hide the others, and namespaces take turns, since a tenant
+/// can make identities. A read that was served, and is reported late, is not hidden by what was refused since.
 fn latest<'a>(denials: impl Iterator<Item = &'a Denial>) -> Vec<Denial> {
     let mut denials: Vec<_> = denials.collect();
     denials.sort_by_key(|denial| (denial.topic(), Reverse(denial.time.0)));
     denials.dedup_by_key(|denial| denial.topic());
     denials.sort_by_key(|denial| Reverse(denial.time.0));
-    denials.into_iter().take(KEPT).cloned().collect()
+    let turn = |index: usize| {
+        let home = home_of(&denials[index].identity);
+        denials[..index].iter().filter(|later| home.is_some() && home_of(&later.identity) == home).count()
+    };
+    let mut kept = Vec::from_iter(0..denials.len());
+    kept.sort_by_cached_key(|&index| turn(index));
+    kept.truncate(KEPT);
+    kept.sort_unstable();
+    kept.into_iter().map(|index| denials[index].clone()).collect()
 }
 
 #[cfg(test)]
@@ -58,7 +67,7 @@ mod tests {
     use crate::domain::Mode;
 
     #[test]
-    fn a_flood_from_one_identity_hides_no_other_and_a_week_clears_all() {
+    fn a_flood_from_one_identity_or_one_namespace_hides_no_other_and_a_week_clears_all() {
         let at = |second| Timestamp::from_second(second).unwrap();
         let denial = |identity: &str, second| Denial {
             time: Time(at(second)),
@@ -73,6 +82,11 @@ mod tests {
         (2..100).for_each(|second| denials.add(List::Denials, "p", &denial("loud", second)));
         let listed = denials.of(List::Denials, &policy, &[denial("quiet", 1)], at(100));
         assert_eq!(listed, [denial("loud", 99), denial("quiet", 1)]);
+
+        let account = |second| denial(&format!("system:serviceaccount:shop:{second}"), second);
+        (10..100).for_each(|second| denials.add(List::Denials, "p", &account(second)));
+        let listed = denials.of(List::Denials, &policy, &listed, at(100));
+        assert_eq!((listed.len(), &listed[KEPT - 2..]), (KEPT, &[account(92), denial("quiet", 1)][..]));
         assert_eq!(denials.of(List::Denials, &policy, &[], KEPT_FOR.after(at(100))), []);
     }
 }
