@@ -161,6 +161,7 @@ impl<'a> Scan<'a> {
         let piece =
             class & NOT_HEX == 0 && word.len().is_multiple_of(2) && (after_value || self.rest.starts_with(b":"));
         let value = piece || role == Role::Date || role == Role::Unit && after_value || words::is_value(word, class);
+        let value = value || self.rest.starts_with(b"=") && words::is_padded(word, self.rest);
         let account = role == Role::User && [&b"for "[..], b"nvalid "].iter().any(|it| self.shape.ends_with(it));
         if value {
             self.any();
@@ -190,6 +191,10 @@ impl<'a> Scan<'a> {
             Role::Status => self.next = Next::Status,
             _ if token::is_method(word) => {
                 (self.next, self.request) = (Next::Route, Some(self.shape.len() - word.len() - 1));
+            }
+            _ if let Some(login) = words::leads_to_login(word, self.rest) => {
+                self.rest = login;
+                self.hide_value();
             }
             _ => {}
         }

@@ -32,6 +32,10 @@ pub const LEAKS: &[&str] = &[
     "wrong password '{}' for bob",
     "using API key {}",
     "running mysql --password {} shop",
+    "running curl -u bob:{} upstream",
+    "CREATE USER bob IDENTIFIED BY '{}'",
+    "X-Auth: {}",
+    "X-Hub-Signature: {}",
     "Authorization: Bearer {}",
     "sent header Bearer {} upstream",
     "Authorization Basic {}",
@@ -70,6 +74,7 @@ fn masking_keeps_the_message_and_drops_the_values() {
         ("\x1b[1;32mINFO\x1b[0m wrote 5.2 KB to /var/db, peers 1 2 3\r", "INFO wrote * to * peers *"),
         ("    at com.shop.Cart.add(Cart.java:12)", "at *"),
         ("Größe überschritten \u{202e}x", "Größe überschritten *"),
+        ("decoded YWRtaWabcdE= and cGFzcwabcd== for hostAddress=", "decoded * and * for hostAddress=*"),
         ("-----", "*"),
     ] {
         assert_eq!(token::display(&shape(line)), expected);
@@ -77,7 +82,7 @@ fn masking_keeps_the_message_and_drops_the_values() {
 }
 
 #[test]
-fn no_planted_secret_survives_masking() {
+fn promise_8_no_planted_secret_survives_masking() {
     for secret in ["swordfish", "Sword-Fish", "sword!fish", "sword,fish", "swordfish7"] {
         for line in LEAKS.iter().filter(|line| !(secret.contains(',') && line.starts_with("mail"))) {
             let shape = shape(line.replace("{}", secret)).to_lowercase();

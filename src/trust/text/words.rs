@@ -78,8 +78,8 @@ const ROLES: [(Role, &str); 8] = [
     (Role::User, "user"),
     (
         Role::Secret,
-        "pw pin otp jwt basic pass auth *password *passwd *pwd *_pass *-pass *phrase *secret *token *key *bearer \
-         *cookie *dential *dentials *thorization",
+        "pw pin otp jwt basic pass auth x-auth passcode *password *passwd *pwd *_pass *-pass *phrase *secret *token \
+         *key *bearer *cookie *dential *dentials *thorization *-signature",
     ),
     (Role::Status, "code status_code statuscode response_code http.status_code *status"),
     (Role::Route, "route endpoint *path *uri *url"),
@@ -171,6 +171,30 @@ fn is_path_or_host(word: &[u8], class: u8) -> bool {
         // `I/O` and `read/write` are words.
         b'/' => before.is_empty() || joined(JOINT),
         _ => true,
+    }
+}
+
+/// Whether `word`, which `rest` follows, is base 64 with its padding rather than a key with no value.
+pub fn is_padded(word: &[u8], rest: &[u8]) -> bool {
+    let padding = rest.iter().take_while(|&&byte| byte == b'=').count();
+    let is_common = |case: fn(&u8) -> bool| 5 * word.iter().filter(|byte| case(byte)).count() >= word.len();
+    rest.get(padding).is_none_or(|byte| b" \"',".contains(byte))
+        && (word.len() + padding).is_multiple_of(4)
+        && word.len() >= 6
+        && is_common(u8::is_ascii_uppercase)
+        && is_common(u8::is_ascii_lowercase)
+}
+
+/// Where the secret begins in `rest`, if `word` opens `-u name:secret` or SQL's `IDENTIFIED BY 'secret'`.
+pub fn leads_to_login<'a>(word: &[u8], rest: &'a [u8]) -> Option<&'a [u8]> {
+    match (word, rest) {
+        (b"-u" | b"--user", [b' ', login @ ..]) => {
+            login.iter().take_while(|&&byte| byte != b' ').any(|&byte| byte == b':').then_some(login)
+        }
+        (b"IDENTIFIED" | b"identified", [b' ', b'B' | b'b', b'Y' | b'y', b' ', quoted @ ..]) => {
+            quoted.first().is_some_and(|byte| b"'\"".contains(byte)).then_some(quoted)
+        }
+        _ => None,
     }
 }
 
