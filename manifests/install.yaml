@@ -2371,6 +2371,7 @@ spec:
         object.spec == oldObject.spec &&
         [variables.newLabels, variables.oldLabels].all(labels, labels.all(key,
           key == 'wardkeep.dev/untrusted-since' || variables.newLabels[?key] == variables.oldLabels[?key])) &&
+        object.metadata.?generateName == oldObject.metadata.?generateName &&
         object.metadata.?finalizers == oldObject.metadata.?finalizers &&
         object.metadata.?ownerReferences == oldObject.metadata.?ownerReferences &&
         [variables.new, variables.old].all(annotations, annotations.all(key,
@@ -2401,6 +2402,7 @@ spec:
       expression: >-
         object.?spec == oldObject.?spec &&
         object.metadata.?annotations == oldObject.metadata.?annotations &&
+        object.metadata.?generateName == oldObject.metadata.?generateName &&
         object.metadata.?finalizers == oldObject.metadata.?finalizers &&
         object.metadata.?ownerReferences == oldObject.metadata.?ownerReferences &&
         [variables.new, variables.old].all(labels, labels.all(key,
@@ -2429,6 +2431,32 @@ spec:
       expression: >-
         object.metadata.?labels[?'wardkeep.dev/untrusted-since'] ==
         oldObject.metadata.?labels[?'wardkeep.dev/untrusted-since']
+---
+# Source: wardkeep/templates/pod-status-rbac.yaml
+# A scheduler may write a pod's status, and Kubernetes lets such a write change the pod's metadata too.
+apiVersion: admissionregistration.k8s.io/v1
+kind: ValidatingAdmissionPolicy
+metadata:
+  name: wardkeep-scheduler
+  labels:
+    app.kubernetes.io/name: wardkeep
+    app.kubernetes.io/instance: "wardkeep"
+    app.kubernetes.io/version: "0.1.0"
+spec:
+  matchConstraints:
+    resourceRules:
+      - {apiGroups: [""], apiVersions: ["*"], operations: [UPDATE], resources: [pods/status]}
+  matchConditions:
+    - name: by-the-scheduler
+      expression: request.userInfo.username == 'system:serviceaccount:wardkeep-system:wardkeep-scheduler'
+  validations:
+    - message: Wardkeep's scheduler may change only a pod's status
+      reason: Forbidden
+      expression: >-
+        object.metadata.?labels == oldObject.metadata.?labels &&
+        object.metadata.?annotations == oldObject.metadata.?annotations &&
+        object.metadata.?generateName == oldObject.metadata.?generateName &&
+        object.metadata.?finalizers == oldObject.metadata.?finalizers
 ---
 # Source: wardkeep/templates/operator-rbac.yaml
 apiVersion: admissionregistration.k8s.io/v1
@@ -2468,4 +2496,18 @@ metadata:
     app.kubernetes.io/version: "0.1.0"
 spec:
   policyName: wardkeep-untrusted-label
+  validationActions: [Deny]
+
+---
+# Source: wardkeep/templates/pod-status-rbac.yaml
+apiVersion: admissionregistration.k8s.io/v1
+kind: ValidatingAdmissionPolicyBinding
+metadata:
+  name: wardkeep-scheduler
+  labels:
+    app.kubernetes.io/name: wardkeep
+    app.kubernetes.io/instance: "wardkeep"
+    app.kubernetes.io/version: "0.1.0"
+spec:
+  policyName: wardkeep-scheduler
   validationActions: [Deny]

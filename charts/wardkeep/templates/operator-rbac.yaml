@@ -66,6 +66,7 @@ spec:
         object.spec == oldObject.spec &&
         [variables.newLabels, variables.oldLabels].all(labels, labels.all(key,
           key == 'wardkeep.dev/untrusted-since' || variables.newLabels[?key] == variables.oldLabels[?key])) &&
+        object.metadata.?generateName == oldObject.metadata.?generateName &&
         object.metadata.?finalizers == oldObject.metadata.?finalizers &&
         object.metadata.?ownerReferences == oldObject.metadata.?ownerReferences &&
         [variables.new, variables.old].all(annotations, annotations.all(key,

@@ -31,6 +31,7 @@ spec:
       expression: >-
         object.?spec == oldObject.?spec &&
         object.metadata.?annotations == oldObject.metadata.?annotations &&
+        object.metadata.?generateName == oldObject.metadata.?generateName &&
         object.metadata.?finalizers == oldObject.metadata.?finalizers &&
         object.metadata.?ownerReferences == oldObject.metadata.?ownerReferences &&
         [variables.new, variables.old].all(labels, labels.all(key,
