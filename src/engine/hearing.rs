@@ -3,12 +3,12 @@
 use std::{collections::HashMap, sync::Arc};
 
 use super::{
-    Error, Gate, History, Judgement, Observation,
+    Error, Gate, History, Inquiry, Judgement, Observation,
     gate::{protected, subject},
 };
 use crate::{
     access::eligibility,
-    domain::{AccessRequest, Agent, Answer, Cause, DataObject, Decision, Mode, Policy, TrustState, Verb, Verdict},
+    domain::{AccessRequest, Agent, Cause, Decision, Mode, Policy, Verb, Verdict},
 };
 
 /// What people have decided about identities, over the gate's head.
@@ -20,30 +20,6 @@ pub struct Exceptions {
     pub exempt: Vec<String>,
     /// Subjects that are refused all protected data, each with the name of its ruling.
     pub quarantined: HashMap<String, String>,
-}
-
-/// A request, and what its door knows of it.
-#[derive(Clone, Copy)]
-pub struct Inquiry<'a> {
-    /// The request. Under impersonation its agent is the one impersonated.
-    pub request: &'a AccessRequest,
-    /// Who really made it, under impersonation.
-    pub impersonator: Option<&'a Agent>,
-    /// The trust of the calling pod, when a pod-bound token asks.
-    pub caller_trust: Option<TrustState>,
-    /// What the API server answered.
-    pub answer: Answer,
-    /// What the pod that is entered, or the workload that is changed, is known to hold already.
-    pub held: &'a [DataObject],
-    /// Why habit says nothing of this request, so that only decoys and grants apply.
-    pub excuse: Option<&'static str>,
-}
-
-impl<'a> Inquiry<'a> {
-    /// A request that is yet to be served, of which nothing more is known.
-    pub fn of(request: &'a AccessRequest) -> Self {
-        Self { request, impersonator: None, caller_trust: None, answer: Answer::Served, held: &[], excuse: None }
-    }
 }
 
 /// The outcome of an inquiry.

@@ -2,10 +2,12 @@
 
 mod gate;
 mod hearing;
+mod inquiry;
 mod replay;
 
 pub use gate::{Gate, Judgement};
-pub use hearing::{Exceptions, Hearing, Inquiry};
+pub use hearing::{Exceptions, Hearing};
+pub use inquiry::Inquiry;
 pub use replay::{Logged, NAME_LABEL, Replay};
 
 pub use crate::access::{

@@ -7,6 +7,7 @@ pub mod logs;
 pub mod pod;
 pub mod policy;
 pub mod proxy;
+pub mod request;
 pub mod series;
 pub mod table;
 pub mod trace;

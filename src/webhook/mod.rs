@@ -3,20 +3,22 @@
 pub mod access;
 mod placement;
 pub mod registration;
+mod response;
 mod review;
 
 use std::sync::{Arc, LazyLock, atomic::AtomicBool};
 
-use access::Desk;
+use access::{Desk, admission};
 use bytes::Bytes;
 use http::StatusCode;
 use jiff::Timestamp;
 use placement::{aim, steer};
 use prometheus::{HistogramOpts, HistogramVec};
+use response::Response;
 use review::Review;
+use serde::{Deserialize, de::IgnoredAny};
 use serde_json::json;
-
-use warp::{Filter, Reply, reply::Response};
+use warp::{Filter, reply};
 
 use crate::{
     cluster::{Authority, Cache, Coverage, PodView, Profiles, metric, serve},
@@ -100,29 +102,35 @@ impl Hook {
         }
     }
 
-    fn answer(self, context: &Context, body: &[u8]) -> Response {
-        let _timer = DURATION.with_label_values(&[self.name()]).start_timer();
-        let review = match Review::parse(body) {
-            Ok(review) => review,
-            // The parser's own message may quote the body.
-            Err(error) => {
-                let why = format!("not an AdmissionReview (line {}, column {})", error.line(), error.column());
-                return serve::failure(StatusCode::BAD_REQUEST, why);
-            }
-        };
-        let response = match self {
-            Self::Gate | Self::Backstop => access::admission::admit(context, &review, self),
-            Self::Steer | Self::Isolate => steer::admit(context, &review, self == Self::Isolate),
-            Self::Poser => steer::refuse_poser(&review),
-            Self::Aim => aim::admit(context, &review),
-            Self::Stamp => stamp(&review),
-        };
-        warp::reply::json(&response.into_review()).into_response()
+    fn answer(self, context: &Context, body: &[u8]) -> reply::Response {
+        match self {
+            Self::Gate => answer(body, |review| admission::gate(context, review)),
+            Self::Backstop => answer(body, |review| admission::backstop(context, review)),
+            Self::Steer | Self::Isolate => answer(body, |review| steer::admit(context, review, self == Self::Isolate)),
+            Self::Poser => answer(body, |_: &Review<IgnoredAny>| steer::refuse_poser()),
+            Self::Aim => answer(body, |review| aim::admit(context, review)),
+            Self::Stamp => answer(body, stamp),
+        }
     }
 }
 
-fn stamp(review: &Review) -> review::Response {
-    review.set([("/spec/author", json!(review.agent().name))])
+/// Reads the review in `body` as far as `decide` needs, and gives its answer.
+fn answer<'a, S>(body: &'a [u8], decide: impl FnOnce(&Review<'a, S>) -> Response) -> reply::Response
+where
+    S: Default + Deserialize<'a>,
+{
+    match Review::parse(body) {
+        Ok(review) => decide(&review).to(&review.uid),
+        // The parser's own message may quote the body.
+        Err(error) => {
+            let why = format!("not an AdmissionReview (line {}, column {})", error.line(), error.column());
+            serve::failure(StatusCode::BAD_REQUEST, why)
+        }
+    }
+}
+
+fn stamp(review: &Review<IgnoredAny>) -> Response {
+    Response::set([("/spec/author", json!(review.agent().name))])
 }
 
 /// The routes of all webhooks.
@@ -132,6 +140,9 @@ pub fn routes(context: Arc<Context>, authority: &Authority) -> serve::Routes {
         let found = hooks.iter().find(|(hook, token)| hook.name() == name && token.admits(&offered));
         std::future::ready(found.map(|&(hook, _)| hook).ok_or_else(warp::reject::not_found))
     };
-    let answer = move |hook: Hook, body: Bytes| hook.answer(&context, &body);
+    let durations = Hook::ALL.map(|hook| DURATION.with_label_values(&[hook.name()]));
+    let answer = move |hook: Hook, body: Bytes| {
+        durations[hook as usize].observe_closure_duration(|| hook.answer(&context, &body))
+    };
     warp::path!("admit" / String / String).and_then(hook).and(serve::body()).map(answer).boxed()
 }

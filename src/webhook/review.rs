@@ -2,62 +2,50 @@
 
 use std::collections::BTreeMap;
 
-use base64::{Engine, prelude::BASE64_STANDARD};
 use jiff::Timestamp;
 use k8s_openapi::{
-    api::core::v1::{Pod, PodSpec},
-    apimachinery::pkg::apis::meta::v1::{OwnerReference, Time},
+    api::core::v1::Pod,
+    apimachinery::pkg::apis::meta::v1::{ObjectMeta, OwnerReference, Time},
 };
 use kube::core::admission::Operation;
-use serde::{Deserialize, Serialize};
-use serde_json::{Value, json, value::RawValue};
+use serde::{Deserialize, de::DeserializeOwned};
+use serde_json::{Value, value::RawValue};
 
 use crate::{
-    cluster::{PodView, Tolerant},
-    domain::Agent,
-    formats::{self, pod::Spec},
+    cluster::PodView,
+    domain::{Agent, Labels},
+    formats::request::{Text, User},
 };
 
-/// The request in an AdmissionReview.
+/// The most JSON that is decoded into a tree, which can take forty times as much memory.
+pub const TREE_LIMIT: usize = 1 << 20;
+
+/// The request in an AdmissionReview. `S` is what a webhook reads of the objects' `spec`.
 #[derive(Deserialize)]
-#[serde(rename_all = "camelCase", bound = "'de: 'a")]
-pub struct Review<'a> {
-    uid: String,
-    kind: Kind,
+#[serde(rename_all = "camelCase", bound = "'de: 'a, S: Default + Deserialize<'de>")]
+pub struct Review<'a, S> {
+    pub uid: Text<'a>,
+    kind: Kind<'a>,
     #[serde(default)]
-    pub sub_resource: String,
+    pub sub_resource: Text<'a>,
     #[serde(default)]
-    pub name: String,
+    pub name: Text<'a>,
     #[serde(default)]
-    namespace: String,
+    namespace: Text<'a>,
     pub operation: Operation,
-    user_info: UserInfo,
-    pub object: Option<Object<'a>>,
-    pub old_object: Option<Object<'a>>,
+    user_info: User<'a>,
+    pub object: Option<Object<'a, S>>,
+    pub old_object: Option<Object<'a, S>>,
     #[serde(default)]
     dry_run: bool,
     #[serde(skip)]
     body: &'a str,
 }
 
-#[derive(Default, Deserialize)]
-#[serde(default)]
-struct UserInfo {
-    username: String,
-    groups: Vec<String>,
-    extra: Extra,
-}
-
-#[derive(Default, Deserialize)]
-#[serde(default)]
-struct Extra {
-    #[serde(rename = "authentication.kubernetes.io/pod-name")]
-    pod_name: Vec<String>,
-}
-
 #[derive(Deserialize)]
-struct Kind {
-    kind: String,
+#[serde(bound = "'de: 'a")]
+struct Kind<'a> {
+    kind: Text<'a>,
 }
 
 #[derive(Deserialize)]
@@ -67,51 +55,58 @@ struct Envelope<R> {
 
 /// The object of a request, of whatever kind.
 #[derive(Default, Deserialize)]
-#[serde(default, bound = "'de: 'a")]
-pub struct Object<'a> {
+#[serde(default, bound = "'de: 'a, S: Default + Deserialize<'de>")]
+pub struct Object<'a, S> {
     pub metadata: Metadata<'a>,
-    /// The part of its spec that leads to data.
-    pub spec: Spec<'a>,
-    /// The review that it is in, and whether it is the old object there.
-    #[serde(skip)]
-    place: (&'a str, bool),
+    pub spec: S,
     /// Of a Secret.
-    pub r#type: String,
+    pub r#type: Text<'a>,
     /// Of a request through `nodes/proxy`.
-    pub path: String,
+    pub path: Text<'a>,
 }
 
+/// What few decisions need is decoded when they ask for it.
 #[derive(Default, Deserialize)]
 #[serde(default, rename_all = "camelCase", bound = "'de: 'a")]
 pub struct Metadata<'a> {
-    pub name: String,
-    pub generate_name: String,
-    pub uid: String,
-    pub owner_references: Vec<OwnerReference>,
+    pub name: Text<'a>,
+    pub generate_name: Text<'a>,
+    pub uid: Text<'a>,
+    creation_timestamp: Option<&'a RawValue>,
+    owner_references: Option<&'a RawValue>,
     annotations: Option<&'a RawValue>,
     labels: Option<&'a RawValue>,
     pub managed_fields: Option<&'a RawValue>,
 }
 
+/// A field that was put by, unless it is missing or malformed.
+pub fn decoded<T: DeserializeOwned>(field: Option<&RawValue>) -> Option<T> {
+    serde_json::from_str(field?.get()).ok()
+}
+
 impl Metadata<'_> {
-    pub fn labels(&self) -> BTreeMap<String, String> {
-        self.labels.and_then(|labels| serde_json::from_str(labels.get()).ok()).unwrap_or_default()
+    pub fn labels(&self) -> Labels {
+        decoded(self.labels).unwrap_or_default()
     }
 
     pub fn annotation(&self, key: &str) -> Option<String> {
-        serde_json::from_str::<BTreeMap<String, String>>(self.annotations?.get()).ok()?.remove(key)
+        decoded::<BTreeMap<String, String>>(self.annotations)?.remove(key)
+    }
+
+    pub fn controller(&self) -> Option<OwnerReference> {
+        let owners: Vec<OwnerReference> = decoded(self.owner_references.filter(|it| it.get().len() <= TREE_LIMIT))?;
+        owners.into_iter().find(|owner| owner.controller == Some(true))
     }
 }
 
-impl<'a> Review<'a> {
+impl<'a, S: Default + Deserialize<'a>> Review<'a, S> {
     pub fn parse(body: &'a [u8]) -> serde_json::Result<Self> {
         let body = str::from_utf8(body).map_err(serde::de::Error::custom)?;
-        let mut review = Self { body, ..serde_json::from_str::<Envelope<Self>>(body)?.request };
-        review.object.iter_mut().for_each(|object| object.place = (body, false));
-        review.old_object.iter_mut().for_each(|object| object.place = (body, true));
-        Ok(review)
+        Ok(Self { body, ..serde_json::from_str::<Envelope<Self>>(body)?.request })
     }
+}
 
+impl<S> Review<'_, S> {
     pub fn namespace(&self) -> &str {
         &self.namespace
     }
@@ -124,104 +119,65 @@ impl<'a> Review<'a> {
         self.dry_run
     }
 
+    /// The caller's name.
+    pub fn user(&self) -> &str {
+        &self.user_info.username
+    }
+
     pub fn agent(&self) -> Agent {
-        Agent { name: self.user_info.username.clone(), groups: self.user_info.groups.clone() }
+        self.user_info.agent()
     }
 
     /// The name of the pod that the caller's token is bound to.
     pub fn calling_pod(&self) -> Option<&str> {
-        Some(self.user_info.extra.pod_name.first()?)
+        self.user_info.pod()
     }
 
-    /// The pod spec in `object`, which is the new or the old one of a pod or workload.
-    pub fn pod_spec(&self, object: &Object<'_>) -> Option<PodSpec> {
-        formats::pod::spec_of(json!({"spec": object.spec()?}))
-    }
-
-    /// The whole of the pod under review.
+    /// The pod under review, as far as its metadata tells: its name, its age and its workload.
     pub fn pod(&self) -> Option<PodView> {
+        let metadata = &self.object.as_ref()?.metadata;
+        let name = if metadata.name.is_empty() { &metadata.generate_name } else { &metadata.name };
+        let metadata = ObjectMeta {
+            name: Some(name.to_string()),
+            namespace: Some(self.namespace.to_string()),
+            labels: Some(metadata.labels()),
+            owner_references: Some(Vec::from_iter(metadata.controller())),
+            creation_timestamp: Some(Time(decoded(metadata.creation_timestamp).unwrap_or_else(Timestamp::now))),
+            ..ObjectMeta::default()
+        };
+        Some(Pod { metadata, ..Pod::default() }.into())
+    }
+
+    /// The whole spec of the new object, for which the review is read again.
+    pub fn whole_spec(&self) -> Option<Value> {
         #[derive(Deserialize)]
         struct Request {
-            object: Tolerant<Pod>,
-        }
-        let mut pod = serde_json::from_str::<Envelope<Request>>(self.body).ok()?.request.object.0;
-        pod.metadata.namespace = Some(self.namespace.clone());
-        pod.metadata.creation_timestamp.get_or_insert_with(|| Time(Timestamp::now()));
-        Some(pod.into())
-    }
-
-    pub fn allow(&self) -> Response {
-        Response { uid: self.uid.clone(), allowed: true, ..Response::default() }
-    }
-
-    pub fn warn(&self, warning: String) -> Response {
-        Response { warnings: vec![warning], ..self.allow() }
-    }
-
-    pub fn deny(&self, why: impl ToString) -> Response {
-        let status = json!({"status": "Failure", "code": 403, "reason": "Forbidden", "message": why.to_string()});
-        Response { allowed: false, status: Some(status), ..self.allow() }
-    }
-
-    /// Allows the request, with the field at each path set.
-    pub fn set<'p>(&self, fields: impl IntoIterator<Item = (&'p str, Value)>) -> Response {
-        let patch: Value =
-            fields.into_iter().map(|(path, value)| json!({"op": "add", "path": path, "value": value})).collect();
-        Response {
-            patch: Some(BASE64_STANDARD.encode(patch.to_string())),
-            patch_type: Some("JSONPatch"),
-            ..self.allow()
-        }
-    }
-}
-
-impl Object<'_> {
-    /// Its whole spec, for which the review is read again.
-    pub fn spec(&self) -> Option<Value> {
-        #[derive(Deserialize)]
-        #[serde(rename_all = "camelCase")]
-        struct Request {
-            object: Option<Whole>,
-            old_object: Option<Whole>,
+            object: Whole,
         }
         #[derive(Deserialize)]
         struct Whole {
-            spec: Option<Value>,
+            spec: Value,
         }
-        let (body, is_old) = self.place;
-        let Request { object, old_object } = serde_json::from_str::<Envelope<_>>(body).ok()?.request;
-        if is_old { old_object } else { object }?.spec
+        Some(serde_json::from_str::<Envelope<Request>>(self.body).ok()?.request.object.spec)
     }
 }
 
-/// The answer to a review.
-#[derive(Default, Serialize)]
-#[serde(rename_all = "camelCase")]
-pub struct Response {
-    uid: String,
-    allowed: bool,
-    #[serde(skip_serializing_if = "Option::is_none")]
-    status: Option<Value>,
-    #[serde(skip_serializing_if = "Vec::is_empty")]
-    warnings: Vec<String>,
-    #[serde(skip_serializing_if = "Option::is_none")]
-    patch: Option<String>,
-    #[serde(skip_serializing_if = "Option::is_none")]
-    patch_type: Option<&'static str>,
-    /// The API server puts these into the request's audit event, after the webhook's name.
-    #[serde(skip_serializing_if = "BTreeMap::is_empty")]
-    pub audit_annotations: BTreeMap<&'static str, String>,
-}
+#[cfg(test)]
+mod tests {
+    use super::*;
+    use crate::formats::pod::Spec;
 
-impl Response {
-    pub fn into_review(self) -> impl Serialize {
-        #[derive(Serialize)]
-        #[serde(rename_all = "camelCase")]
-        struct Review {
-            api_version: &'static str,
-            kind: &'static str,
-            response: Response,
-        }
-        Review { api_version: "admission.k8s.io/v1", kind: "AdmissionReview", response: self }
+    #[test]
+    fn deep_managed_fields_hide_nothing_of_an_object() {
+        let deep =
+            format!(r#"{{"managedFields": [{{"fieldsV1": {}0{}}}]}}"#, r#"{"f:a":"#.repeat(5000), "}".repeat(5000));
+        let body = format!(
+            r#"{{"request": {{"uid": "u", "kind": {{"kind": "StatefulSet"}}, "operation": "CREATE", "userInfo": {{}},
+            "object": {{"metadata": {deep}, "spec": {{"template": {{"metadata": {deep}, "spec": {{
+            "imagePullSecrets": [{{"name": "keys"}}]}}}}}}}}}}}}"#
+        );
+        let review = Review::<Spec>::parse(body.as_bytes()).unwrap();
+        assert!(review.pod().is_some());
+        assert_eq!(review.object.unwrap().spec.references("n")[0].to_string(), "Secret n/keys");
     }
 }

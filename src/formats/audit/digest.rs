@@ -10,9 +10,9 @@ use super::{
     envelope::Found,
     event::{Event, text},
     reader::Reader,
-    request::{ALLOWED, DECISION, HELM_SELECTOR, JUDGED, OWN_REFUSAL},
+    request::{ALLOWED, DECISION, JUDGED, OWN_REFUSAL},
 };
-use crate::access::eligibility;
+use crate::{access::eligibility, formats::request::HELM_SELECTOR};
 
 /// What becomes of one event.
 pub enum Digest {

@@ -1,40 +1,12 @@
 //! The fields of an audit event that the gate reads, borrowed from its JSON.
 
-use std::{borrow::Cow, ops::Deref};
+use std::borrow::Cow;
 
 use jiff::Timestamp;
 use serde::{Deserialize, Serialize};
 use serde_json::value::RawValue;
 
-/// A string that is copied only if it has escapes. Serde borrows a bare `Cow` only, not one in an `Option`.
-#[derive(Clone, Default, PartialEq, Eq, PartialOrd, Ord, Deserialize, Serialize)]
-pub struct Text<'a>(#[serde(borrow)] Cow<'a, str>);
-
-impl Deref for Text<'_> {
-    type Target = str;
-
-    fn deref(&self) -> &str {
-        &self.0
-    }
-}
-
-impl std::borrow::Borrow<str> for Text<'_> {
-    fn borrow(&self) -> &str {
-        self
-    }
-}
-
-impl<'a> From<&'a str> for Text<'a> {
-    fn from(text: &'a str) -> Self {
-        Self(text.into())
-    }
-}
-
-impl From<String> for Text<'_> {
-    fn from(text: String) -> Self {
-        Self(text.into())
-    }
-}
+pub use crate::formats::request::{Text, User};
 
 /// The text of a field that may be missing.
 pub fn text<'a>(field: &'a Option<Text<'_>>) -> &'a str {
@@ -61,22 +33,6 @@ pub struct Event<'a> {
     /// Seldom needed, and so not parsed at once.
     pub annotations: Option<&'a RawValue>,
     pub request_object: Option<&'a RawValue>,
-}
-
-#[derive(Default, Deserialize, Serialize)]
-#[serde(default, bound(deserialize = "'de: 'a"))]
-pub struct User<'a> {
-    pub username: Text<'a>,
-    pub groups: Option<Vec<Text<'a>>>,
-    pub extra: Option<Extra<'a>>,
-}
-
-#[derive(Default, Deserialize, Serialize)]
-#[serde(default, bound(deserialize = "'de: 'a"))]
-pub struct Extra<'a> {
-    /// The pod that the token is bound to.
-    #[serde(rename = "authentication.kubernetes.io/pod-name")]
-    pub pod: Vec<Text<'a>>,
 }
 
 #[derive(Default, Deserialize, Serialize)]

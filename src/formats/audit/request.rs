@@ -5,7 +5,7 @@ use jiff::Timestamp;
 use super::{
     body::{self, Template},
     envelope::Members,
-    event::{Event, Reference, Text, User, text},
+    event::{Event, Reference, Text, text},
 };
 use crate::{
     domain::{AccessRequest, Agent, Answer, DataKind, DataObject, Verb, Workload},
@@ -13,6 +13,7 @@ use crate::{
     formats::{
         pod::SPEC_PATHS,
         proxy::{self, Entry},
+        request::HELM_SELECTOR,
     },
 };
 
@@ -22,7 +23,6 @@ const REASON: &str = "authorization.k8s.io/reason";
 /// How the keys of the annotations that Wardkeep's admission webhook adds begin.
 pub const JUDGED: &str = "gate.wardkeep.dev/";
 pub const OWN_REFUSAL: &str = "admission webhook \"gate.wardkeep.dev\" denied the request";
-pub const HELM_SELECTOR: &str = "owner=helm";
 
 /// A resource that holds a pod spec.
 #[derive(Clone, Copy)]
@@ -59,15 +59,6 @@ fn given<'a>(field: &'a Option<Text<'_>>) -> Option<&'a str> {
     field.as_deref().filter(|text| !text.is_empty())
 }
 
-impl User<'_> {
-    fn agent(&self) -> Agent {
-        Agent {
-            name: self.username.to_string(),
-            groups: self.groups.iter().flatten().map(|it| it.to_string()).collect(),
-        }
-    }
-}
-
 impl Event<'_> {
     /// The request, if it is of a gated kind and somebody was authenticated for it.
     pub fn logged(&self, at: Timestamp) -> Option<Logged> {
@@ -78,7 +69,7 @@ impl Event<'_> {
         Some(Logged {
             request: AccessRequest { at, agent: user.agent(), verb, objects, workload },
             impersonator: self.impersonated_user.as_ref().map(|_| self.user.agent()),
-            calling_pod: self.user.extra.as_ref().and_then(|extra| Some(extra.pod.first()?.to_string())),
+            calling_pod: self.user.pod().map(str::to_owned),
             runs_as: runs_as.filter(|_| self.code() < 300),
             answer: match self.code() {
                 // A 403 that came after authorization, as from a quota, is no attempt. Nor is one of Wardkeep's own.

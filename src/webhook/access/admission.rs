@@ -11,20 +11,19 @@ use super::{
 use crate::{
     api::Door,
     cluster::PodView,
-    domain::{AccessRequest, Agent, DataKind, DataObject, Verb, Workload},
+    domain::{AccessRequest, Agent, Cause, DataKind, DataObject, Verb, Verdict, Workload},
     engine::{BUILT_IN_CONTROLLERS, Inquiry},
     formats::{
-        injection, pod,
+        injection,
+        pod::Spec,
         proxy::{self, Entry},
+        request::{LEGACY_TOKEN, TOKEN_ACCOUNT},
     },
-    webhook::{
-        Context, Hook,
-        review::{Object, Response, Review},
-    },
+    webhook::{Context, response::Response, review},
 };
 
-/// The type of a Secret that the token controller fills with a token.
-pub const LEGACY_TOKEN: &str = "kubernetes.io/service-account-token";
+type Review<'a> = review::Review<'a, Spec<'a>>;
+type Object<'a> = review::Object<'a, Spec<'a>>;
 
 /// How a request reaches which data.
 struct Reach {
@@ -40,58 +39,81 @@ impl Reach {
         Self { verb, objects, workload: None, held: Vec::new() }
     }
 
-    /// Entering `pod`, which held `held` before the request.
-    fn entering(pod: &PodView, held: Vec<DataObject>) -> Self {
-        Self { workload: Some(pod.workload.clone()), held, ..Self::of(Verb::Enter, held_by(pod)) }
+    /// Entering a pod of `workload`, which held `held` before the request and holds `objects` after it.
+    fn entering(workload: Workload, held: Vec<DataObject>, objects: Vec<DataObject>) -> Self {
+        Self { verb: Verb::Enter, objects, workload: Some(workload), held }
     }
 }
 
-pub fn admit(context: &Context, review: &Review, hook: Hook) -> Response {
-    let (now, agent) = (Timestamp::now(), review.agent());
-    let memory = if hook == Hook::Gate && !review.is_dry_run() { Memory::Whole } else { Memory::Nothing };
-    let caller_trust = context.distrust(&agent, review.calling_pod(), now);
-    let decide = |agent: Agent, Reach { verb, objects, workload, held }, excuse| {
-        let request = AccessRequest { at: now, agent, verb, objects, workload };
-        let inquiry = Inquiry { caller_trust, held: &held, excuse, ..Inquiry::of(&request) };
-        context.desk.decide(Door::Admission, &context.policies(&request), inquiry, memory)
+/// Judges a request, remembers it, and tells the caller what the mode says to.
+pub fn gate(context: &Context, review: &Review) -> Response {
+    let memory = if review.is_dry_run() { Memory::Nothing } else { Memory::Whole };
+    let decided = match BUILT_IN_CONTROLLERS.contains(&review.user()) {
+        true => injection(review).map(|(account, reach)| decide(context, review, account, reach, None, memory)),
+        false => judge(context, review, memory),
     };
+    decided.map_or_else(Response::allow, respond)
+}
 
-    let decided = if BUILT_IN_CONTROLLERS.contains(&agent.name.as_str()) {
-        injection(review).map(|(account, reach)| decide(account, reach, None))
-    } else {
-        let own = created(context, review, &agent, memory, now);
-        let excuse = match &own {
-            Some(_) => Some("changes what it has created"),
-            None => {
-                is_unseen_controller(context, review, &agent, now).then_some("a controller whose reads are not seen")
-            }
-        };
-        if let Some(own) = own {
-            decide(agent.clone(), Reach::of(Verb::Create, vec![own]), None);
-        }
-        // A token Secret leads to its ServiceAccount, whoever made it.
-        let excuse = excuse.filter(|_| review.object.as_ref().is_none_or(|it| it.r#type != LEGACY_TOKEN));
-        reach(context, review, &agent).map(|reach| decide(agent, reach, excuse))
-    };
-    let Some(Decided { reply, decision, .. }) = decided else { return review.allow() };
-    let mut response = match reply {
-        Reply::Refuse(why) => review.deny(why),
-        Reply::Warn(why) if hook == Hook::Gate => review.warn(why),
-        _ => review.allow(),
+/// Judges it again, for when the gate is not heard. The gate alone warns.
+pub fn backstop(context: &Context, review: &Review) -> Response {
+    let decided = judge(context, review, Memory::Nothing);
+    decided.map_or_else(Response::allow, respond).without_warning()
+}
+
+fn respond(Decided { reply, decision, .. }: Decided) -> Response {
+    let response = match reply {
+        Reply::Refuse(why) => Response::deny(why),
+        Reply::Warn(why) => Response::warn(why),
+        Reply::Pass => Response::allow(),
     };
     // It also tells the audit door that the request has been counted.
-    let verdict = decision.map_or_else(|| "Allow Exempt".into(), |it| format!("{} {}", it.verdict, it.cause));
-    response.audit_annotations.insert("verdict", verdict);
-    response
+    let (verdict, cause) = decision.map_or((Verdict::Allow, Cause::Exempt), |it| (it.verdict, it.cause));
+    response.annotated(verdict, cause)
+}
+
+/// None if the request reaches nothing.
+fn judge(context: &Context, review: &Review, memory: Memory) -> Option<Decided> {
+    let agent = review.agent();
+    let excuse = match created(context, review, memory) {
+        Some(own) => {
+            decide(context, review, agent.clone(), Reach::of(Verb::Create, vec![own]), None, memory);
+            Some("changes what it has created")
+        }
+        None => is_unseen_controller(context, review).then_some("a controller whose reads are not seen"),
+    };
+    // A token Secret leads to its ServiceAccount, whoever made it.
+    let excuse = excuse.filter(|_| review.object.as_ref().is_none_or(|it| &*it.r#type != LEGACY_TOKEN));
+    let reach = reach(context, review, &agent)?;
+    Some(decide(context, review, agent, reach, excuse, memory))
+}
+
+fn decide(
+    context: &Context,
+    review: &Review,
+    agent: Agent,
+    Reach { verb, objects, workload, held }: Reach,
+    excuse: Option<&'static str>,
+    memory: Memory,
+) -> Decided {
+    let request = AccessRequest { at: Timestamp::now(), agent, verb, objects, workload };
+    let caller_trust = context.distrust(&request.agent, review.calling_pod(), request.at);
+    let inquiry = Inquiry { caller_trust, held: &held, excuse, ..Inquiry::of(&request) };
+    context.desk.decide(Door::Admission, &context.policies(&request), inquiry, memory)
 }
 
 fn reach(context: &Context, review: &Review, agent: &Agent) -> Option<Reach> {
     let namespace = review.namespace();
-    let running = |namespace, name| context.pods.get(namespace, name).map(|pod| Reach::entering(&pod, held_by(&pod)));
-    let held = || review.old_object.as_ref().and_then(|old| holdings(review, old)).unwrap_or_default();
-    Some(match (review.kind(), review.sub_resource.as_str()) {
+    let running = |namespace, name| {
+        let pod = context.pods.get(namespace, name)?;
+        let held = held_by(&pod);
+        Some(Reach::entering(pod.workload.clone(), held.clone(), held))
+    };
+    let holdings = |it: &Option<Object>| it.as_ref().map_or_else(Vec::new, |it| it.spec.reach(namespace, &review.name));
+    let (objects, held) = (|| holdings(&review.object), || holdings(&review.old_object));
+    Some(match (review.kind(), &*review.sub_resource) {
         (_, "exec" | "attach" | "portforward") => running(namespace, &review.name)?,
-        (_, "ephemeralcontainers") => Reach::entering(&review.pod()?, held()),
+        (_, "ephemeralcontainers") => Reach::entering(review.pod()?.workload, held(), objects()),
         (_, "proxy") => match proxy::pod_of(&review.object.as_ref()?.path)? {
             Entry::Pod { namespace, name } => running(namespace, name)?,
             Entry::Unclear => Reach::of(Verb::Enter, vec![DataObject::every_secret()]),
@@ -107,7 +129,7 @@ fn reach(context: &Context, review: &Review, agent: &Agent) -> Option<Reach> {
             let object = review.object.as_ref()?;
             let by_deputy = context.coverage.policy(namespace)?.access.is_deputy(agent);
             let workload = Some(workload(review, object, by_deputy));
-            Reach { verb: Verb::Mount, objects: holdings(review, object)?, workload, held: held() }
+            Reach { verb: Verb::Mount, objects: objects(), workload, held: held() }
         }
     })
 }
@@ -119,10 +141,10 @@ pub(super) fn held_by(pod: &PodView) -> Vec<DataObject> {
 
 /// cert-manager and its like renew Secrets in others' namespaces, months apart. Their habit is a watch, which admission
 /// alone does not see; and where it is not seen, refusing the update would keep nothing from them.
-fn is_unseen_controller(context: &Context, review: &Review, agent: &Agent, now: Timestamp) -> bool {
+fn is_unseen_controller(context: &Context, review: &Review) -> bool {
     (review.kind(), &review.operation) == ("Secret", &Operation::Update)
-        && Agent::service_account_of(&agent.name).is_some_and(|(home, _)| home != review.namespace())
-        && context.desk.news.lock().doors.open(now) == [Door::Admission]
+        && Agent::service_account_of(review.user()).is_some_and(|(home, _)| home != review.namespace())
+        && context.desk.news.lock().doors.open(Timestamp::now()) == [Door::Admission]
 }
 
 /// The Secret or ConfigMap that is changed or deleted. The review of a `deletecollection` has no name of its own.
@@ -133,41 +155,31 @@ fn stored(review: &Review) -> Option<DataObject> {
 
 /// The ServiceAccount whose token `secret` is to hold.
 fn token_of(review: &Review, secret: &Object) -> Option<DataObject> {
-    let account =
-        (secret.r#type == LEGACY_TOKEN).then(|| secret.metadata.annotation("kubernetes.io/service-account.name"));
+    let account = (&*secret.r#type == LEGACY_TOKEN).then(|| secret.metadata.annotation(TOKEN_ACCOUNT));
     Some(DataObject::named(DataKind::ServiceAccounts, review.namespace(), &account??))
 }
 
 /// Admission cannot know whether a create succeeds, since the name may be taken. The uid that it saw, found again on
 /// the stored Secret, shows that it did.
-fn created(context: &Context, review: &Review, agent: &Agent, memory: Memory, now: Timestamp) -> Option<DataObject> {
+fn created(context: &Context, review: &Review, memory: Memory) -> Option<DataObject> {
     let secret = review.old_object.as_ref().or(review.object.as_ref()).filter(|_| review.kind() == "Secret")?;
-    let receipt = Mark::of(("created", &agent.name, &secret.metadata.uid));
+    let receipt = Mark::of(("created", review.user(), &secret.metadata.uid));
     if review.operation == Operation::Create && memory == Memory::Whole {
-        context.desk.note(Note::Marked(receipt, now));
+        context.desk.note(Note::Marked(receipt, Timestamp::now()));
     }
     stored(review).filter(|_| context.desk.marked(receipt).is_some())
-}
-
-fn holdings(review: &Review, object: &Object) -> Option<Vec<DataObject>> {
-    let mut objects = object.spec.reach(review.namespace());
-    if review.kind() == "StatefulSet" {
-        objects.extend(pod::claims(review.namespace(), &review.name, &object.spec()?));
-        objects.sort();
-    }
-    Some(objects)
 }
 
 /// What admission has put into a controller's pod, and the pod's ServiceAccount.
 fn injection(review: &Review) -> Option<(Agent, Reach)> {
     let object = review.object.as_ref()?;
-    let managed = serde_json::from_str(object.metadata.managed_fields?.get()).ok()?;
-    let objects = injection::injected(review.namespace(), object.spec()?, &managed).filter(|it| !it.is_empty())?;
-    let pod = review.pod()?;
+    let managed = review::decoded(object.metadata.managed_fields)?;
+    let objects =
+        injection::injected(review.namespace(), review.whole_spec()?, &managed).filter(|it| !it.is_empty())?;
     // A Job's name does not last, so it can have neither habits nor grants of its own.
-    let workload = Some(pod.workload).filter(|workload| workload.kind != "Job");
+    let workload = Some(review.pod()?.workload).filter(|workload| workload.kind != "Job");
     Some((
-        Agent { name: pod.service_account, groups: Vec::new() },
+        Agent { name: Agent::service_account_name(review.namespace(), object.spec.account()), groups: Vec::new() },
         Reach { workload, ..Reach::of(Verb::Inject, objects) },
     ))
 }
@@ -176,9 +188,10 @@ fn injection(review: &Review) -> Option<(Agent, Reach)> {
 /// count as the one workload that they belong to.
 fn workload(review: &Review, object: &Object, by_deputy: bool) -> Workload {
     let believed = by_deputy && matches!(review.kind(), "Pod" | "ReplicaSet");
-    let owner = object.metadata.owner_references.iter().find(|owner| believed && owner.controller == Some(true));
+    let owner = believed.then(|| object.metadata.controller()).flatten();
     // A deputy's hooks come back under new names, and are one workload.
     let stem = Some(object.metadata.generate_name.trim_end_matches('-')).filter(|stem| by_deputy && !stem.is_empty());
-    let (kind, name) = owner.map_or((review.kind(), stem.unwrap_or(&review.name)), |owner| (&owner.kind, &owner.name));
-    Workload { namespace: review.namespace().into(), kind: kind.into(), name: name.into() }
+    let (kind, name) =
+        owner.map_or_else(|| (review.kind().into(), stem.unwrap_or(&review.name).into()), |it| (it.kind, it.name));
+    Workload { namespace: review.namespace().into(), kind, name }
 }

@@ -25,6 +25,7 @@ use crate::{
     cluster::{Authority, POD_NAME_CLAIM, names, serve},
     domain::{AccessRequest, Agent, Answer, DataKind, DataObject, Period, Verb},
     engine::{BUILT_IN_CONTROLLERS, Inquiry, Observation},
+    formats::request::HELM_SELECTOR,
     webhook::{Context, DURATION},
 };
 
@@ -153,6 +154,8 @@ fn request(spec: &SubjectAccessReviewSpec, at: Timestamp) -> Option<AccessReques
 
 fn selects_releases(asked: &ResourceAttributes) -> bool {
     let mut requirements = asked.label_selector.iter().flat_map(|selector| selector.requirements.iter().flatten());
-    requirements
-        .any(|it| it.key == "owner" && it.operator == "In" && it.values.as_deref().is_some_and(|it| it == ["helm"]))
+    requirements.any(|it| match (it.operator.as_str(), it.values.as_deref()) {
+        ("In", Some([value])) => HELM_SELECTOR.split_once('=') == Some((&it.key, value)),
+        _ => false,
+    })
 }

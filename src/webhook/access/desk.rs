@@ -6,10 +6,11 @@ use arc_swap::ArcSwap;
 use jiff::Timestamp;
 use k8s_openapi::apimachinery::pkg::apis::meta::v1::Time;
 use parking_lot::{Mutex, RwLock};
-use prometheus::{IntCounter, IntCounterVec, Opts};
+use prometheus::IntCounter;
+use serde::Serialize;
 use tokio::sync::mpsc;
 
-use super::{List, News, Note, marks::Mark, message};
+use super::{List, News, Note, counts, marks::Mark, message};
 use crate::{
     access::knowledge::Scored,
     api::{Denial, Door, whole_seconds},
@@ -21,10 +22,6 @@ use crate::{
     engine::{Error, Exceptions, Gate, Hearing, History, Inquiry, Observation},
 };
 
-static DECISIONS: LazyLock<IntCounterVec> = LazyLock::new(|| {
-    let options = Opts::new("wardkeep_access_decisions_total", "Verdicts on protected data; only Enforce refuses");
-    metric(IntCounterVec::new(options, &["door", "mode", "verdict", "cause"]))
-});
 static DROPPED: LazyLock<IntCounter> = LazyLock::new(|| {
     metric(IntCounter::new("wardkeep_access_notes_dropped_total", "Notes that came too fast to tell other replicas"))
 });
@@ -112,6 +109,17 @@ impl Desk {
         self.news.lock().marks.get(mark)
     }
 
+    /// Puts `denial` into a list in the status of `policy`, unless its like was put there a moment ago: a client that
+    /// retries would have status written each second. Like denials are `about` the same thing.
+    pub(in crate::webhook) fn list(&self, list: List, policy: &Policy, denial: Denial, about: impl Serialize) {
+        let Denial { time: Time(now), identity, door, mode, cause, .. } = &denial;
+        let mark = Mark::of((list, &policy.name, identity, door, mode, cause, about));
+        if self.marked(mark).is_none_or(|listed| RELISTED_AFTER.after(listed) <= *now) {
+            self.note(Note::Marked(mark, *now));
+            self.note(Note::Listed(list, policy.name.clone(), denial));
+        }
+    }
+
     pub(super) fn decide(&self, door: Door, policies: &[Arc<Policy>], inquiry: Inquiry<'_>, memory: Memory) -> Decided {
         let mut unsettled = Vec::new();
         let hearing = match self.judge(policies, inquiry, memory, &mut unsettled) {
@@ -151,25 +159,23 @@ impl Desk {
         memory: Memory,
         unsettled: &mut Vec<Observation>,
     ) -> Result<Option<Hearing<'a>>, Error> {
+        let hear = |history: &History| self.gate.hear(history, &self.exceptions.load(), policies, inquiry);
         // One lock over judging and recording, or a sweep's parallel requests would each look like its first.
-        let mut history = self.history.write();
-        let mut hearing = self.gate.hear(&history, &self.exceptions.load(), policies, inquiry)?;
-        let judgement = hearing.as_ref().map(|hearing| &hearing.judgement);
-        let scored = judgement
-            .filter(|it| memory != Memory::Nothing || it.decision.verdict == Verdict::Deny)
+        let recording = (memory != Memory::Nothing).then(|| self.history.write());
+        let mut hearing = recording.as_deref().map_or_else(|| hear(&self.history.read()), hear)?;
+        let scored = (hearing.as_ref().map(|hearing| &hearing.judgement))
+            .filter(|it| recording.is_some() || it.decision.verdict == Verdict::Deny)
             .and_then(|it| Some(Scored::new(it.observation.as_ref()?, it.evidence.as_ref()?)));
-        for observation in hearing.iter_mut().flat_map(Hearing::take_observations) {
-            let kept = match memory {
-                Memory::Whole => Some(observation),
-                Memory::Presumed => unsettled.push_mut(observation).presumed(),
-                Memory::Nothing => None,
-            };
-            if let Some(kept) = kept {
-                history.record(&kept);
-                self.tell(Note::Observed(kept));
+        if let Some(mut history) = recording {
+            let kept = hearing.iter_mut().flat_map(Hearing::take_observations).filter_map(|it| match memory {
+                Memory::Presumed => unsettled.push_mut(it).presumed(),
+                _ => Some(it),
+            });
+            for observation in kept {
+                history.record(&observation);
+                self.tell(Note::Observed(observation));
             }
         }
-        drop(history);
         scored.into_iter().for_each(|scored| self.note(Note::Scored(scored)));
         Ok(hearing)
     }
@@ -182,8 +188,7 @@ impl Desk {
         if door == Door::Audit && cause == Cause::Habit && is_read && counted() {
             return;
         }
-        let labels = [format!("{door:?}"), policy.access_mode().to_string(), verdict.to_string(), cause.to_string()];
-        DECISIONS.with_label_values(&labels).inc();
+        counts::add(door, policy.access_mode(), verdict, cause);
         if let Some(namespace) = inquiry.request.objects.first().and_then(|object| object.namespace.clone()) {
             self.note(Note::Asked(namespace, Mark::of(&judgement.subject), verdict == Verdict::Deny));
         }
@@ -222,14 +227,11 @@ impl Desk {
             (_, Verdict::Deny) => List::Denials,
             _ => return,
         };
-        // A client that retries would otherwise have status written each second.
-        let mark = Mark::of(("listed", &policy.name, &judgement.subject, &judgement.refused, door, mode, cause));
-        if self.marked(mark).is_some_and(|listed| request.at < RELISTED_AFTER.after(listed)) {
-            return;
-        }
-        self.note(Note::Marked(mark, request.at));
         let (time, identity) = (Time(whole_seconds(request.at)), format!("{:.1024}", judgement.subject));
         let denial = Denial { time, identity, door, mode, cause: Some(*cause), message: why.into() };
-        self.note(Note::Listed(list, policy.name.clone(), denial));
+        self.list(list, policy, denial, &judgement.refused);
     }
 }
+
+#[cfg(test)]
+mod tests;

@@ -3,6 +3,7 @@
 pub(super) mod admission;
 pub mod audit;
 pub mod authorizer;
+mod counts;
 mod denials;
 mod desk;
 mod doors;

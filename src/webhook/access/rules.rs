@@ -4,11 +4,10 @@ use std::collections::BTreeSet;
 
 use serde_json::{Value, json};
 
-use super::admission::LEGACY_TOKEN;
 use crate::{
     domain::{DataKind, Policy, PrincipalKind},
     engine::BUILT_IN_CONTROLLERS,
-    formats::{pod::SPEC_PATHS, proxy::ENTRANCES},
+    formats::{pod::SPEC_PATHS, proxy::ENTRANCES, request::LEGACY_TOKEN},
     webhook::registration::{Registrar, condition, rule},
 };
 

@@ -6,9 +6,10 @@
 use std::sync::LazyLock;
 
 use jiff::Timestamp;
-use k8s_openapi::{api::core::v1::PodSpec, apimachinery::pkg::apis::meta::v1::Time};
+use k8s_openapi::apimachinery::pkg::apis::meta::v1::Time;
 use prometheus::{IntCounterVec, Opts};
 
+use super::siting::Review;
 use crate::{
     api::{Denial, Door, whole_seconds},
     cluster::{
@@ -18,11 +19,7 @@ use crate::{
     },
     domain::{Isolation, Mode, Policy},
     placement::live::Aim,
-    webhook::{
-        Context,
-        access::{List, Note},
-        review::{Response, Review},
-    },
+    webhook::{Context, access::List, response::Response},
 };
 
 static AIMS: LazyLock<IntCounterVec> = LazyLock::new(|| {
@@ -32,16 +29,15 @@ static AIMS: LazyLock<IntCounterVec> = LazyLock::new(|| {
 
 pub fn admit(context: &Context, review: &Review) -> Response {
     let Context { coverage, hosts, .. } = context;
-    let Some(home) = coverage.home(review.namespace()) else { return review.allow() };
+    let Some(home) = coverage.home(review.namespace()) else { return Response::allow() };
     let Some(policy) = home.policy.as_ref().filter(|it| it.placement.isolation != Isolation::None) else {
-        return review.allow();
+        return Response::allow();
     };
-    let aims =
-        |spec: PodSpec| constraints::template(spec).aims(&home, coverage.exempt(), || hosts.all(), || coverage.homes());
-    let [new, old] = [&review.object, &review.old_object]
-        .map(|it| it.as_ref().and_then(|it| review.pod_spec(it)).map(aims).unwrap_or_default());
+    let aims = |spec| constraints::template(spec).aims(&home, coverage.exempt(), || hosts.all(), || coverage.homes());
+    let [new, old] =
+        [&review.object, &review.old_object].map(|it| it.as_ref().map_or_else(Vec::new, |it| aims(it.spec.pod_spec())));
     let Some(aim) = new.iter().find(|aim| !old.contains(aim) && !aim.is_allowed_by(&policy.placement)) else {
-        return review.allow();
+        return Response::allow();
     };
 
     let (mode, identity, why) = (policy.placement_mode(), review.agent().name, explain(review, aim, policy));
@@ -57,11 +53,12 @@ pub fn admit(context: &Context, review: &Review) -> Response {
         cause: None,
         message: why.clone(),
     };
-    context.desk.note(Note::Listed(List::Aims, policy.name.clone(), denial));
+    // Not by its name, which is new at each try when it is generated.
+    context.desk.list(List::Aims, policy, denial, (review.namespace(), review.kind(), name(aim)));
     match mode {
-        Mode::Enforce => review.deny(why),
-        Mode::Warn => review.warn(why),
-        Mode::Audit => review.allow(),
+        Mode::Enforce => Response::deny(why),
+        Mode::Warn => Response::warn(why),
+        Mode::Audit => Response::allow(),
     }
 }
 
@@ -86,7 +83,7 @@ fn explain(review: &Review, aim: &Aim, policy: &Policy) -> String {
         aim => format!("{} to placement.allowAiming", name(aim)),
     };
     let outcome = if policy.placement_mode() == Mode::Enforce { "is refused" } else { "would in Enforce be refused" };
-    let (kind, namespace, name, policy) = (review.kind(), review.namespace(), &review.name, &policy.name);
+    let (kind, namespace, name, policy) = (review.kind(), review.namespace(), &*review.name, &policy.name);
     let line = format!(
         "{kind} {namespace}/{name} {outcome} under RiskPolicy {policy}: it {fault}, and so chooses its neighbours. {instead}, \
          or an administrator can add {allowance}: kubectl edit riskpolicy {policy}"

@@ -2,4 +2,5 @@
 
 pub mod aim;
 pub mod rules;
+mod siting;
 pub mod steer;
