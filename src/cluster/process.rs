@@ -71,7 +71,7 @@ impl Process {
             Err(error) => serve::failure(StatusCode::INTERNAL_SERVER_ERROR, error),
         });
         let routes = scrape.or(readiness).or(warp::path!("healthz").map(warp::reply));
-        tokio::spawn(warp::serve(routes).incoming(serve::listen(metrics, ip).await?).run());
+        tokio::spawn(serve::plain(serve::listen(metrics, ip).await?, routes.map(Reply::into_response).boxed()));
 
         let mut config = kube::Config::infer().await.context("cannot configure a Kubernetes client")?;
         (config.read_timeout, config.reset_reader_on_write) = (Some(SILENCE), true);

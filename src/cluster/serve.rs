@@ -1,4 +1,9 @@
-//! Serves warp routes, in plain or over TLS.
+//! Serves warp routes, in plain or over TLS, within bounds on what callers can make it hold.
+
+mod body;
+mod refusal;
+mod room;
+mod visitors;
 
 use std::{
     net::{IpAddr, Ipv6Addr, SocketAddr},
@@ -7,28 +12,41 @@ use std::{
 };
 
 use anyhow::Context;
-use bytes::Bytes;
-use http::StatusCode;
+pub use body::body;
+use futures::FutureExt;
+use http::{HeaderValue, header::CONNECTION};
 use hyper_util::{
     rt::{TokioExecutor, TokioIo, TokioTimer},
-    server::{conn::auto::Builder, graceful::GracefulShutdown},
+    server::{
+        conn::auto::Builder,
+        graceful::{GracefulShutdown, Watcher},
+    },
     service::TowerToHyperService,
 };
+pub use refusal::{Refusal, explain, failure};
 use rustls::ServerConfig;
-use tokio::{net::TcpListener, time::timeout};
+use tokio::{
+    io::{AsyncRead, AsyncWrite},
+    net::{TcpListener, TcpStream},
+    time::{sleep, timeout},
+};
 use tokio_rustls::TlsAcceptor;
 use tokio_util::sync::CancellationToken;
-use warp::{
-    Filter, Rejection, Reply,
-    filters::BoxedFilter,
-    reply::{Response, with_status},
-};
+use visitors::{Visitor, Visitors};
+use warp::{Filter, Rejection, filters::BoxedFilter, reply::Response};
 
 use super::Token;
 
-/// The largest request body. A review holds an object twice, and the API server takes 3 MiB for one.
-const BODY_LIMIT: u64 = 16 << 20;
-const HANDSHAKE: Duration = Duration::from_secs(10);
+/// The longest head of a request.
+const HEAD_LIMIT: usize = 64 << 10;
+/// What an HTTP/2 caller may send before any of it is read, and on how many streams.
+const WINDOW: u32 = 256 << 10;
+const STREAMS: u32 = 32;
+/// Longer than the API server keeps an idle connection, so that it does not send on one that is being closed.
+const IDLE: Duration = Duration::from_secs(120);
+/// On stopping, busy callers have this long to be told to leave. The API server never retries a review, so closing a
+/// connection just as it sends one would fail that request.
+const FAREWELL: Duration = Duration::from_secs(1);
 const DRAIN: Duration = Duration::from_secs(5);
 
 /// A set of routes.
@@ -40,11 +58,6 @@ pub async fn listen(mut address: SocketAddr, pod_ip: IpAddr) -> anyhow::Result<T
         address.set_ip(Ipv6Addr::UNSPECIFIED.into());
     }
     TcpListener::bind(address).await.with_context(|| format!("cannot listen on {address}"))
-}
-
-/// The body of a POST. A longer one than the limit is refused unread.
-pub fn body() -> impl Filter<Extract = (Bytes,), Error = Rejection> + Copy {
-    warp::post().and(warp::body::content_length_limit(BODY_LIMIT)).and(warp::body::bytes())
 }
 
 /// The bearer token of a request.
@@ -59,46 +72,76 @@ pub fn holder_of(token: Token) -> impl Filter<Extract = (), Error = Rejection> +
     bearer().and_then(check).untuple_one()
 }
 
-/// A rejection that the caller is told of, by [`explain`].
-#[derive(Clone, Debug)]
-pub struct Refusal(pub StatusCode, pub String);
-
-impl warp::reject::Reject for Refusal {}
-
-/// Recovers from a [`Refusal`].
-pub async fn explain(rejection: Rejection) -> Result<Response, Rejection> {
-    rejection.find().cloned().map(|Refusal(status, why)| failure(status, why)).ok_or(rejection)
-}
-
-/// An answer that says why a request failed.
-pub fn failure(status: StatusCode, why: impl ToString) -> Response {
-    with_status(why.to_string(), status).into_response()
+/// Serves plain HTTP/1 for as long as the process lives.
+pub async fn plain(listener: TcpListener, routes: Routes) {
+    accept(listener, routes, CancellationToken::new(), |socket| std::future::ready(Some((socket, false)))).await;
 }
 
 /// Serves over TLS until `stop`, then lets running requests finish.
 pub async fn tls(listener: TcpListener, config: Arc<ServerConfig>, routes: Routes, stop: CancellationToken) {
-    let (acceptor, connections) = (TlsAcceptor::from(config), GracefulShutdown::new());
-    let service = TowerToHyperService::new(warp::service(routes));
+    let acceptor = TlsAcceptor::from(config);
+    let open = |socket| {
+        acceptor.accept(socket).map(|stream| {
+            let stream = stream.ok()?;
+            let is_http2 = stream.get_ref().1.alpn_protocol() == Some(b"h2");
+            Some((stream, is_http2))
+        })
+    };
+    accept(listener, routes, stop, open).await;
+}
+
+/// `open` makes a stream of a socket, and tells whether it speaks HTTP/2.
+async fn accept<F, S>(listener: TcpListener, routes: Routes, stop: CancellationToken, open: impl Fn(TcpStream) -> F)
+where
+    F: Future<Output = Option<(S, bool)>> + Send + 'static,
+    S: AsyncRead + AsyncWrite + Unpin + Send + 'static,
+{
+    let (mut visitors, connections) = (Visitors::default(), GracefulShutdown::new());
     while let Some(accepted) = stop.run_until_cancelled(listener.accept()).await {
-        let socket = match accepted {
-            Ok((socket, _)) => socket,
+        let (socket, from) = match accepted {
+            Ok(accepted) => accepted,
             Err(error) => {
                 tracing::warn!(%error, "cannot accept a connection");
-                tokio::time::sleep(Duration::from_millis(100)).await;
+                // The likely cause is a lack of descriptors.
+                sleep(Duration::from_millis(if visitors.dismiss_a_stranger() { 1 } else { 100 })).await;
                 continue;
             }
         };
         _ = socket.set_nodelay(true);
-        let (handshake, service, watcher) = (acceptor.accept(socket), service.clone(), connections.watcher());
-        tokio::spawn(async move {
-            let Ok(Ok(stream)) = timeout(HANDSHAKE, handshake).await else { return };
-            let mut http = Builder::new(TokioExecutor::new());
-            http.http1().timer(TokioTimer::new());
-            if let Err(error) = watcher.watch(http.serve_connection(TokioIo::new(stream), service)).await {
-                tracing::debug!(%error, "a connection broke");
+        let (opening, routes, stop, watcher) = (open(socket), routes.clone(), stop.clone(), connections.watcher());
+        visitors.receive(from.ip(), |visitor| async move {
+            if let Some((stream, is_http2)) = opening.await {
+                converse(stream, is_http2, routes.map(move |it| depart(it, &visitor, &stop)).boxed(), watcher).await;
             }
         });
     }
     drop(listener);
+    sleep(FAREWELL).await;
     _ = timeout(DRAIN, connections.shutdown()).await;
+}
+
+/// The last that is done with each response.
+fn depart(mut response: Response, visitor: &Visitor, stop: &CancellationToken) -> Response {
+    if response.status().is_success() {
+        visitor.served();
+    }
+    if stop.is_cancelled() {
+        response.headers_mut().insert(CONNECTION, HeaderValue::from_static("close"));
+    }
+    response
+}
+
+async fn converse<S>(stream: S, is_http2: bool, routes: Routes, watcher: Watcher)
+where
+    S: AsyncRead + AsyncWrite + Unpin + Send + 'static,
+{
+    let service = TowerToHyperService::new(warp::service(routes.recover(explain)));
+    let mut http = Builder::new(TokioExecutor::new());
+    http.http1().timer(TokioTimer::new()).header_read_timeout(IDLE).max_buf_size(HEAD_LIMIT).writev(false);
+    http.http2().timer(TokioTimer::new()).keep_alive_interval(IDLE);
+    http.http2().initial_connection_window_size(WINDOW).max_concurrent_streams(STREAMS);
+    let http = if is_http2 { http.http2_only() } else { http.http1_only() };
+    if let Err(error) = watcher.watch(http.serve_connection(TokioIo::new(stream), service)).await {
+        tracing::debug!(%error, "a connection broke");
+    }
 }

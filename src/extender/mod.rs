@@ -135,7 +135,7 @@ async fn extend(process: &Process, options: Options) -> anyhow::Result<()> {
         let extender = extender.clone();
         move |body: Bytes| extender.prioritize(&body)
     });
-    tokio::spawn(warp::serve(prioritize).incoming(serve::listen(options.listen, process.ip).await?).run());
+    tokio::spawn(serve::plain(serve::listen(options.listen, process.ip).await?, prioritize.boxed()));
     process.ready();
 
     loop {
