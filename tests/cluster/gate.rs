@@ -137,3 +137,36 @@ fn an_object_dated_at_the_end_of_time_neither_stops_the_operator_nor_escapes_it(
     assert_refused(cluster.kubectl("set image pod/odd main=other -n shop"), "is a decoy");
     assert_refused(cluster.kubectl("get --raw /api/v1/namespaces/shop/pods/odd/portforward"), "is a decoy");
 }
+
+#[test]
+fn the_gate_is_called_for_a_new_pod_only_if_it_may_hold_data() {
+    let cluster = Cluster::start();
+    let operator = cluster.operator(1, 1);
+    cluster.namespace("shop");
+    cluster.kubectl("create serviceaccount deployer -n shop").unwrap();
+    cluster.govern("shop", json!({}));
+    // With nobody to answer and failing closed, a call shows as a refusal.
+    drop(operator);
+    let closed = json!({"webhooks": [{"name": "gate.wardkeep.dev", "failurePolicy": "Fail"}]});
+    cluster.kubectl(&format!("patch validatingwebhookconfiguration wardkeep -p '{closed}'")).unwrap();
+    let is_called = |user: &str, extra: Value| {
+        let outcome = cluster.send(&format!("create --dry-run=server {}", by(user)), &pod(extra));
+        outcome.inspect_err(|why| assert!(why.contains("gate.wardkeep.dev"), "{why}")).is_err()
+    };
+    eventually("the gate fails closed", || is_called("alice", mounting("keys")));
+
+    let variables = |count| {
+        let env = Vec::from_iter((0..count).map(|it| json!({"name": format!("V{it}"), "value": "v"})));
+        json!({"containers": [{"name": "main", "image": "app", "env": env}]})
+    };
+    let account = json!({"serviceAccountName": "deployer"});
+    let controller = "system:serviceaccount:kube-system:replicaset-controller";
+    for (extra, of_a_person, of_a_controller) in [
+        (variables(10), false, false),
+        (account, true, false),
+        (mounting("keys"), true, true),
+        (variables(500), true, true),
+    ] {
+        assert_eq!([is_called("alice", extra.clone()), is_called(controller, extra)], [of_a_person, of_a_controller]);
+    }
+}

@@ -5,7 +5,7 @@ use std::collections::BTreeSet;
 use serde_json::{Value, json};
 
 use crate::{
-    domain::{DataKind, Policy, PrincipalKind},
+    domain::{Agent, DataKind, Policy, Principal, PrincipalKind},
     engine::BUILT_IN_CONTROLLERS,
     formats::{pod::SPEC_PATHS, proxy::ENTRANCES, request::LEGACY_TOKEN},
     webhook::registration::{Registrar, condition, rule},
@@ -15,6 +15,10 @@ use crate::{
 const REACHING: [&str; 6] =
     ["containers", "initContainers", "ephemeralContainers", "volumes", "imagePullSecrets", "serviceAccountName"];
 
+const NEW_POD: &str = "request.operation == 'CREATE' && request.kind.kind == 'Pod'";
+/// With lists up to this long, [`holds_data`] stays within what the API server will spend on a condition.
+const LONGEST_WALK: usize = 64;
+
 /// The webhook that fails open sees all that there is to learn from.
 pub fn gate<'a>(registrar: &Registrar, policies: impl Iterator<Item = &'a Policy>) -> (Vec<Value>, Vec<Value>) {
     let classed = classed(policies);
@@ -22,14 +26,17 @@ pub fn gate<'a>(registrar: &Registrar, policies: impl Iterator<Item = &'a Policy
     if classed.contains(&DataKind::ConfigMaps) {
         rules.push(rule("", &["configmaps"], &["UPDATE", "DELETE"]));
     }
-    // A controller's pod is looked at for what other webhooks have put into it.
+    // Any account but `default` may have habits, and so lead to data.
+    let for_its_account =
+        if classed.contains(&DataKind::ServiceAccounts) { "true" } else { &runs_as_another("object.spec") };
+    // A new pod that holds no data is not worth a call. A controller's is looked at for what other webhooks put in.
     let judged = format!(
-        "!(request.userInfo.username in {}) || request.operation == 'CREATE' && request.kind.kind == 'Pod' && ({})",
+        "!(request.userInfo.username in {}) && (!({NEW_POD}) || {for_its_account}) || {NEW_POD} && {}",
         json!(BUILT_IN_CONTROLLERS),
-        holds_data(&classed)
+        holds_data("object.spec", &classed, any_or_many)
     );
     let mut conditions = conditions(&registrar.exempt_users, &[]);
-    conditions.push(condition("not-a-controllers-own-work", judged));
+    conditions.push(condition("may-have-something-to-judge", judged));
     (rules, conditions)
 }
 
@@ -39,13 +46,16 @@ pub fn gate<'a>(registrar: &Registrar, policies: impl Iterator<Item = &'a Policy
 pub fn backstop<'a>(registrar: &Registrar, policies: impl Iterator<Item = &'a Policy>) -> (Vec<Value>, Vec<Value>) {
     let built_in = BUILT_IN_CONTROLLERS.iter().map(|&name| name.to_owned());
     let users: Vec<_> = built_in.chain(registrar.exempt_users.iter().cloned()).collect();
+    let classed = classed(policies);
+    let for_its_account = if classed.contains(&DataKind::ServiceAccounts) { &runs_as_another("s") } else { "false" };
     let reaches = format!(
         "request.operation == 'CONNECT' || (request.kind.kind == 'TokenRequest' ? \
          !request.userInfo.username.startsWith('system:serviceaccount:' + request.namespace + ':') : \
-         request.kind.kind != 'Secret' ? {} : \
+         request.kind.kind != 'Secret' ? [{}].exists(s, {for_its_account} || {}) : \
          object.?type.orValue('') == '{LEGACY_TOKEN}' || request.operation == 'UPDATE' && \
          object.?type.orValue('') != 'helm.sh/release.v1' && !has(object.metadata.deletionTimestamp))",
-        holds_data(&classed(policies))
+        spec("object"),
+        holds_data("s", &classed, any)
     );
     let mut conditions = conditions(&users, &registrar.break_glass);
     conditions.push(condition("may-reach-protected-data", reaches));
@@ -54,8 +64,10 @@ pub fn backstop<'a>(registrar: &Registrar, policies: impl Iterator<Item = &'a Po
 
 /// The kinds that the policies protect by name. An account that a class is granted to is as good as in it.
 fn classed<'a>(policies: impl Iterator<Item = &'a Policy>) -> BTreeSet<DataKind> {
+    let is_account =
+        |it: &Principal| it.kind == PrincipalKind::ServiceAccount || Agent::service_account_of(&it.name).is_some();
     let kinds = policies.flat_map(|policy| &policy.access.data_classes).flat_map(|class| {
-        let to_account = class.granted_to.iter().any(|it| it.kind == PrincipalKind::ServiceAccount);
+        let to_account = class.granted_to.iter().any(is_account);
         [class.resource].into_iter().chain(to_account.then_some(DataKind::ServiceAccounts))
     });
     kinds.collect()
@@ -111,8 +123,23 @@ fn changes_reach() -> String {
     )
 }
 
+fn runs_as_another(spec: &str) -> String {
+    format!("{spec}.?serviceAccountName.orValue('default') != 'default'")
+}
+
+/// Whether `test` holds of any `item` in a `list` that may be missing.
+fn any(list: &str, item: &str, test: &str) -> String {
+    format!("{list}.orValue([]).exists({item}, {test})")
+}
+
+/// As [`any`], and true of a long list. A condition that costs too much is an error, on which the API server skips a
+/// webhook that fails open.
+fn any_or_many(list: &str, item: &str, test: &str) -> String {
+    format!("size({list}.orValue([])) > {LONGEST_WALK} || {}", any(list, item, test))
+}
+
 /// Errs towards yes: a volume of any kind that is not known to be harmless may name a Secret.
-fn holds_data(classed: &BTreeSet<DataKind>) -> String {
+fn holds_data(spec: &str, classed: &BTreeSet<DataKind>, any: fn(&str, &str, &str) -> String) -> String {
     let mut harmless = vec!["name", "emptyDir", "downwardAPI", "hostPath", "ephemeral", "image", "nfs", "projected"];
     let mut protected = vec!["secretRef", "secretKeyRef"];
     let mut projected = "has(p.secret)".to_owned();
@@ -125,17 +152,14 @@ fn holds_data(classed: &BTreeSet<DataKind>) -> String {
     if !classed.contains(&DataKind::PersistentVolumeClaims) {
         harmless.push("persistentVolumeClaim");
     }
-    let account = match classed.contains(&DataKind::ServiceAccounts) {
-        true => "s.?serviceAccountName.orValue('default') != 'default'",
-        false => "false",
-    };
-    let (harmless, protected, spec) = (json!(harmless), json!(protected), spec("object"));
-    format!(
-        "[{spec}].exists(s, has(s.imagePullSecrets) || {account} || \
-         s.?volumes.orValue([]).exists(v, v.exists(k, !(k in {harmless})) || \
-         v.?projected.?sources.orValue([]).exists(p, {projected})) || \
-         (s.containers + s.?initContainers.orValue([]) + s.?ephemeralContainers.orValue([])).exists(c, \
-         c.?envFrom.orValue([]).exists(e, e.exists(k, k in {protected})) || \
-         c.?env.orValue([]).exists(e, has(e.valueFrom) && e.valueFrom.exists(k, k in {protected}))))"
-    )
+    let (harmless, protected) = (json!(harmless), json!(protected));
+    let volume = format!("v.exists(k, !(k in {harmless})) || {}", any("v.?projected.?sources", "p", &projected));
+    let container = [
+        any("c.?envFrom", "e", &format!("e.exists(k, k in {protected})")),
+        any("c.?env", "e", &format!("has(e.valueFrom) && e.valueFrom.exists(k, k in {protected})")),
+    ];
+    let containers = ["containers", "initContainers", "ephemeralContainers"]
+        .map(|field| any(&format!("{spec}.?{field}"), "c", &container.join(" || ")));
+    let volumes = any(&format!("{spec}.?volumes"), "v", &volume);
+    format!("(has({spec}.imagePullSecrets) || {volumes} || {})", containers.join(" || "))
 }
