@@ -1,10 +1,11 @@
 -- wrk's script for benches/admission. Its arguments: the review's template, the phase, the number of identities, a seed.
 --
 -- In the phase `habits` each identity in turn mounts all of its own 2 to 60 Secrets. In `departures` one mounts two of
--- them and up to three others, or one in the next namespace, which is too little to be denied.
+-- them and up to three others, or one in the next namespace, which is too little to be denied. In `sweeps` one
+-- mounts up to twelve of any, anywhere, so that the classifier meets rows that it has no answer for.
 
 local reviews, turn = {}, 0
-refused = 0
+failed, denied = 0, 0
 
 local function mount(volumes, agent, word)
   local name = ("app%d-%s"):format(agent, word)
@@ -29,6 +30,12 @@ local function review(template, phase, agent)
     end
     if abroad then
       team, volumes = (team + 1) % 20, { volumes[3] }
+    end
+  end
+  if phase == "sweeps" then
+    team = math.random(3) == 1 and math.random(20) - 1 or team
+    for _ = 1, math.random(12) do
+      mount(volumes, agent, word("loot", math.random(600)))
     end
   end
   local fields = {
@@ -57,8 +64,10 @@ function request()
 end
 
 function response(status, _, body)
-  if status ~= 200 or not body:find('"allowed":true', 1, true) then
-    refused = refused + 1
+  if status ~= 200 then
+    failed = failed + 1
+  elseif not body:find('"allowed":true', 1, true) then
+    denied = denied + 1
   end
 end
 
@@ -70,6 +79,6 @@ end
 
 function done(summary, latency)
   local errors = summary.errors
-  local failed = worker:get("refused") + errors.connect + errors.read + errors.write + errors.timeout
-  print(summary.requests .. " " .. failed .. " " .. latency:percentile(99) / 1000)
+  local failures = worker:get("failed") + errors.connect + errors.read + errors.write + errors.timeout
+  print(table.concat({ summary.requests, failures, latency:percentile(99) / 1000, worker:get("denied") }, " "))
 end
