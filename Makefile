@@ -40,6 +40,7 @@ bench: ## Measure speed beside Drain3, PyTorch, scikit-learn, pymdptoolbox and O
 	scripts/with-tools "$$peers/bin/python" -B benches/training.py "$$WARDKEEP_BIN" "$(DATA)" && \
 	scripts/with-tools "$$peers/bin/python" -B benches/audit.py "$$WARDKEEP_BIN" && \
 	benches/admission && \
+	benches/admission-latency && \
 	scripts/with-tools "$$peers/bin/python" -B benches/placement.py "$$WARDKEEP_BIN" && \
 	benches/placement-throughput && \
 	benches/agent "$(DATA)" && \

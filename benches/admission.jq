@@ -66,11 +66,14 @@ def copies($contender; $hooks): .items[]
 | .webhooks |= map(
     select(.name | test($hooks)) | .objectSelector.matchLabels.contender = $contender | .failurePolicy = "Fail");
 
-def opa($url; $authority): {items: [{
+def alone($hook): copies($hook; $hook);
+
+# Its input is the certificate that it is trusted by.
+def opa($url): {items: [{
   apiVersion: "admissionregistration.k8s.io/v1", kind: "ValidatingWebhookConfiguration",
   webhooks: [{
     name: "opa.example.com", admissionReviewVersions: ["v1"], sideEffects: "None",
-    clientConfig: {$url, caBundle: ($authority | @base64)},
+    clientConfig: {$url, caBundle: @base64},
     rules: [{apiGroups: [""], apiVersions: ["v1"], operations: ["CREATE"], resources: ["pods"]}],
   }],
 }]};

@@ -1,4 +1,4 @@
--- wrk's script for benches/admission. Its arguments: the review's template, the phase, the number of identities, a seed.
+-- wrk's script for benches/admission. Its arguments: a review's template, the phase, the number of identities, a seed.
 --
 -- In the phase `habits` each identity in turn mounts all of its own 2 to 60 Secrets. In `departures` one mounts two of
 -- them and up to three others, or one in the next namespace, which is too little to be denied. In `sweeps` one

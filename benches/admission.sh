@@ -3,7 +3,7 @@
 
 fetch() { curl --disable --silent --fail "$@"; }
 
-# start_opa [LAUNCHER...]: afterwards, $opa_url is where it takes reviews and $! is its process id.
+# start_opa LAUNCHER...: afterwards, $opa_url is where it takes reviews and $! is its process id.
 start_opa() {
   local port opa
   opa=$("$repo/scripts/tools" --opa)/bin/opa
@@ -20,10 +20,11 @@ cpu_seconds() { awk '{ sum += $1 } END { printf "%.6f", sum / 1e9 }' "/proc/$1/t
 # Of the numbers on standard input.
 median() { sort -g | awk '{ all[NR] = $1 } END { print all[int(NR / 2) + 1] }'; }
 
+registered() { kubectl get validatingwebhookconfiguration,mutatingwebhookconfiguration wardkeep -o json; }
+
 # hook_url NAME: where the API server is told to call one of Wardkeep's webhooks.
 hook_url() {
-  kubectl get validatingwebhookconfiguration,mutatingwebhookconfiguration wardkeep -o json |
-    jq -er --arg name "$1.wardkeep.dev" '.items[].webhooks[] | select(.name == $name) | .clientConfig.url'
+  registered | jq -er --arg name "$1.wardkeep.dev" '.items[].webhooks[] | select(.name == $name) | .clientConfig.url'
 }
 
 # amend POLICY SPEC: returns once the operator has taken it up.
