@@ -3,7 +3,7 @@
 use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 
-use super::{Labels, Mode, Period, Policy, Tenant};
+use super::{Labels, Mode, Period, Tenant};
 
 /// How tenants are kept off each other's nodes.
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize, JsonSchema)]
@@ -116,33 +116,6 @@ pub enum Aiming {
     OneHost,
     /// Affinity to the pods of another tenant.
     OtherTenants,
-}
-
-impl Policy {
-    /// The mode in which pods are placed.
-    pub fn placement_mode(&self) -> Mode {
-        self.placement.mode.unwrap_or(self.mode)
-    }
-
-    /// The isolation that is in force: `None` short of Enforce.
-    pub fn isolation(&self) -> Isolation {
-        if self.placement_mode() == Mode::Enforce { self.placement.isolation } else { Isolation::None }
-    }
-
-    /// Whether pods are handed to Wardkeep's scheduler.
-    pub fn steers(&self) -> bool {
-        self.isolation() != Isolation::None
-    }
-
-    /// Whether pods are evicted to break up pairs.
-    pub fn rotates(&self) -> bool {
-        self.steers() && self.placement.rotation.max_evictions_per_hour > 0
-    }
-
-    /// Whether pods wait rather than run unprotected.
-    pub fn isolates(&self) -> bool {
-        matches!(self.isolation(), Isolation::AvoidUntrusted | Isolation::Dedicated)
-    }
 }
 
 #[cfg(test)]

@@ -5,6 +5,24 @@ use std::{cmp::Ordering, fmt};
 use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 
+use super::Period;
+
+/// How workloads are scored from their logs.
+#[derive(Clone, Copy, Debug, PartialEq, Serialize, Deserialize, JsonSchema)]
+#[serde(rename_all = "camelCase", default)]
+pub struct TrustPolicy {
+    /// How long a container's logs are gathered, at least, before its model is trained.
+    pub learn_for: Period,
+    /// How long a workload stays Untrusted after its last unexpected behaviour.
+    pub hold_for: Period,
+}
+
+impl Default for TrustPolicy {
+    fn default() -> Self {
+        Self { learn_for: Period::hours(1), hold_for: Period::minutes(15) }
+    }
+}
+
 /// Trust from 0 (none) to 100 (behaves just as learned).
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Serialize, Deserialize, JsonSchema)]
 #[serde(from = "u8")]

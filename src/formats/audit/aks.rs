@@ -2,7 +2,7 @@
 
 use std::borrow::Cow;
 
-use super::envelope::Members;
+use super::event::Members;
 
 /// The columns that hold text, with their fields.
 const TEXTS: [(&str, &str); 5] = [

@@ -1,6 +1,6 @@
 //! Finds the events in a JSON document, however deeply lists and the clouds' log services have wrapped them.
 
-use std::{collections::BTreeMap, fmt, io::Read};
+use std::{fmt, io::Read};
 
 use base64::{Engine, prelude::BASE64_STANDARD};
 use flate2::read::MultiGzDecoder;
@@ -9,7 +9,7 @@ use serde_json::value::RawValue;
 
 use super::{
     aks,
-    event::{Event, Text},
+    event::{Event, Members},
     gke::LogEntry,
 };
 
@@ -40,9 +40,6 @@ const CARRIERS: [&str; 12] = [
 
 /// The keys under which Kinesis, Firehose and Pub/Sub keep a message in Base64.
 const ENCODED: [&str; 2] = ["data", "Data"];
-
-/// The members of a JSON object.
-pub type Members<'a> = BTreeMap<Text<'a>, &'a RawValue>;
 
 /// What a log holds.
 pub enum Found<'a> {

@@ -1,12 +1,15 @@
 //! The fields of an audit event that the gate reads, borrowed from its JSON.
 
-use std::borrow::Cow;
+use std::{borrow::Cow, collections::BTreeMap};
 
 use jiff::Timestamp;
 use serde::{Deserialize, Serialize};
 use serde_json::value::RawValue;
 
 pub use crate::formats::request::{Text, User};
+
+/// The members of a JSON object.
+pub type Members<'a> = BTreeMap<Text<'a>, &'a RawValue>;
 
 /// The text of a field that may be missing.
 pub fn text<'a>(field: &'a Option<Text<'_>>) -> &'a str {

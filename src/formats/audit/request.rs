@@ -4,8 +4,7 @@ use jiff::Timestamp;
 
 use super::{
     body::{self, Template},
-    envelope::Members,
-    event::{Event, Reference, Text, text},
+    event::{Event, Members, Reference, Text, text},
 };
 use crate::{
     domain::{AccessRequest, Agent, Answer, DataKind, DataObject, Verb, Workload},
