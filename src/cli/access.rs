@@ -4,6 +4,8 @@ mod forward;
 pub mod judged;
 mod model;
 mod replay;
+pub mod rules;
+mod spool;
 mod table;
 
 use std::{path::PathBuf, process::ExitCode};

@@ -179,7 +179,7 @@ impl Verb {
 }
 
 /// What the API server made of a request, which only an audit event tells.
-#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
 pub enum Answer {
     /// It was served or, for all that is known, will be.
     Served,

@@ -9,7 +9,7 @@ use crate::domain::{AccessRequest, Agent, Answer, DataObject, Labels, Policies, 
 pub const NAME_LABEL: &str = "kubernetes.io/metadata.name";
 
 /// A request as an audit log tells it.
-#[derive(Clone, Debug)]
+#[derive(Clone, Debug, serde::Serialize, serde::Deserialize)]
 pub struct Logged {
     /// The request. Under impersonation its agent is the one impersonated. An exec has no objects yet.
     pub request: AccessRequest,

@@ -12,7 +12,6 @@ mod request;
 mod tests;
 
 use std::{
-    collections::hash_map::Entry,
     hash::BuildHasher,
     io::{self, BufRead},
 };
@@ -40,11 +39,26 @@ pub enum Error {
     },
 }
 
+/// Where a [`Log`] keeps its requests.
+pub trait Keep {
+    /// Takes the request with the next `position`, or a later event of one that it has.
+    fn keep(&mut self, position: usize, id: &str, logged: Logged) -> io::Result<()>;
+}
+
+impl Keep for Vec<(String, Logged)> {
+    fn keep(&mut self, position: usize, id: &str, logged: Logged) -> io::Result<()> {
+        match self.get_mut(position) {
+            Some(earlier) => earlier.1 = logged,
+            None => self.push((id.to_owned(), logged)),
+        }
+        Ok(())
+    }
+}
+
 /// The requests of a gated kind in one or more logs, each once, in order of first appearance.
-#[derive(Default)]
-pub struct Log {
+pub struct Log<K = Vec<(String, Logged)>> {
     /// Each request, after its `auditID`.
-    pub requests: Vec<(String, Logged)>,
+    pub requests: K,
     /// The time of the earliest event of any kind.
     pub start: Option<Timestamp>,
     /// When the latest event of any kind was written.
@@ -53,49 +67,63 @@ pub struct Log {
     pub bodiless: usize,
     /// How many events a cloud's log service had cut short.
     pub damaged: usize,
-    /// By 128 bits of each id's hash: where it is in `requests`, and whether its answer is known.
-    positions: HashMap<[u64; 2], (usize, bool)>,
+    /// By 128 bits of each id's hash.
+    seen: HashMap<[u64; 2], Seen>,
 }
 
-impl Log {
-    /// Adds the events in JSON lines or indented JSON, in any of the envelopes that `docs/audit.md` lists.
-    pub fn read(&mut self, input: impl BufRead) -> Result<(), Error> {
-        let mut reader = Reader::new(input);
-        while reader.next(&mut |found| match found {
-            Found::Event { id, at, event } => self.add(id, at, event),
-            Found::Damaged => self.damaged += 1,
-        })? {}
-        Ok(())
+/// What tells another event of a request from another request with its id.
+struct Seen {
+    position: u32,
+    is_answered: bool,
+    /// Hashes of its time and of its objects.
+    marks: [u32; 2],
+}
+
+impl Default for Log {
+    fn default() -> Self {
+        Self::keeping(Vec::new())
+    }
+}
+
+impl<K: Keep> Log<K> {
+    /// An empty log, whose requests will go to `requests`.
+    pub fn keeping(requests: K) -> Self {
+        Self { requests, start: None, latest: None, bodiless: 0, damaged: 0, seen: HashMap::default() }
     }
 
-    fn add(&mut self, id: &str, at: Timestamp, event: &Event<'_>) {
+    /// Adds the events in JSON lines or indented JSON, in any of the envelopes that `docs/audit.md` lists.
+    pub fn read(&mut self, input: impl BufRead) -> Result<(), Error> {
+        let (mut reader, mut failure) = (Reader::new(input), None);
+        while failure.is_none()
+            && reader.next(&mut |found| match found {
+                Found::Event { id, at, event } => failure = self.add(id, at, event).err().or(failure.take()),
+                Found::Damaged => self.damaged += 1,
+            })?
+        {}
+        failure.map_or(Ok(()), |error| Err(error.into()))
+    }
+
+    fn add(&mut self, id: &str, at: Timestamp, event: &Event<'_>) -> io::Result<()> {
         self.start = Some(self.start.map_or(at, |start| start.min(at)));
         self.latest = self.latest.max(event.stage_timestamp).max(Some(at));
         self.bodiless += usize::from(event.lacks_body());
-        if let Some(logged) = event.logged(at) {
-            self.keep(id.to_owned(), logged, event.response_status.is_some());
-        }
+        event.logged(at).map_or(Ok(()), |logged| self.keep(id, logged, event.response_status.is_some()))
     }
 
-    fn keep(&mut self, id: String, logged: Logged, answered: bool) {
-        let key = [0_u8, 1].map(|half| self.positions.hasher().hash_one((half, &id)));
-        match self.positions.entry(key) {
-            Entry::Vacant(entry) => {
-                self.requests.push((id, logged));
-                entry.insert((self.requests.len() - 1, answered));
+    fn keep(&mut self, id: &str, logged: Logged, is_answered: bool) -> io::Result<()> {
+        let (hasher, request) = (self.seen.hasher(), &logged.request);
+        let key = [0_u8, 1].map(|half| hasher.hash_one((half, id)));
+        let marks = [hasher.hash_one(request.at) as u32, hasher.hash_one(&request.objects) as u32];
+        let position = match self.seen.get(&key) {
+            None => self.seen.len().try_into().map_err(io::Error::other)?,
+            Some(_) if !is_answered => return Ok(()),
+            // A client may choose its request's id, and must not hide a sweep under one.
+            Some(earlier) if earlier.is_answered && earlier.marks[0] != marks[0] && earlier.marks[1] != marks[1] => {
+                return self.keep(&format!("{id}@{}", request.at), logged, is_answered);
             }
-            Entry::Occupied(_) if !answered => {}
-            Entry::Occupied(mut entry) => {
-                let (position, was_answered) = *entry.get();
-                let (earlier, later) = (&self.requests[position].1.request, &logged.request);
-                // A client may choose its request's id, and must not hide a sweep under one.
-                if was_answered && earlier.at != later.at && earlier.objects != later.objects {
-                    let id = format!("{id}@{}", later.at);
-                    return self.keep(id, logged, answered);
-                }
-                entry.insert((position, true));
-                self.requests[position].1 = logged;
-            }
-        }
+            Some(earlier) => earlier.position,
+        };
+        self.seen.insert(key, Seen { position, is_answered, marks });
+        self.requests.keep(position as usize, id, logged)
     }
 }

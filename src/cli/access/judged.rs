@@ -1,61 +1,50 @@
-//! Audit logs, judged as Enforce would have: what `access replay` prints and `report` draws.
+//! What a replay came to: what `access replay` sums up and `report` draws.
 
-use std::{
-    cmp::Reverse,
-    collections::BTreeMap,
-    io,
-    path::{Path, PathBuf},
-};
+use std::{cmp::Reverse, collections::BTreeMap};
 
-use anyhow::{Context, ensure};
 use jiff::Timestamp;
 use serde::Serialize;
 
 use crate::{
-    access::eligibility,
-    cli::{
-        output::{self, printable},
-        page::reasons_of,
-    },
-    domain::{AccessRequest, Cause, Decision, Period, Policies, Policy, SYSTEM_NAMESPACES, Selector, Verb, Verdict},
-    engine::{Gate, Logged, NAME_LABEL, Replay},
-    formats::{audit::Log, input, policy},
+    cli::page::reasons_of,
+    domain::{Cause, Decision, Verdict},
 };
-
-/// The flags that say how logs are judged.
-#[derive(clap::Args)]
-pub struct Rules {
-    /// RiskPolicies in YAML. Without them, every Secret in every namespace is covered.
-    #[arg(long, value_name = "FILE")]
-    policy: Option<PathBuf>,
-    /// For this long after the first event, only decoys and grants deny [default: the policy's, or 72h].
-    #[arg(long, value_name = "DURATION")]
-    learn_for: Option<Period>,
-}
 
 /// One judged request.
 #[derive(Serialize)]
-pub struct Line {
+pub struct Line<'a> {
     #[serde(rename = "auditID")]
-    audit_id: String,
+    pub audit_id: &'a str,
     pub time: Timestamp,
-    subject: String,
+    pub subject: &'a str,
     #[serde(flatten)]
-    pub decision: Decision,
+    pub decision: &'a Decision,
 }
 
-/// The requests of a gated kind, in the order given.
+/// As much of a [`Line`] as a plot needs.
+pub struct Moment {
+    pub second: i64,
+    pub verdict: Verdict,
+    pub risk: u8,
+}
+
+/// The requests of a gated kind.
+#[derive(Default)]
 pub struct Judged {
-    pub lines: Vec<Line>,
+    /// In order of time.
+    pub moments: Vec<Moment>,
+    /// The times of the first and the last.
+    pub period: Option<(Timestamp, Timestamp)>,
     pub learns_until: Timestamp,
     /// How many writes of pods and workloads were logged without their body.
     bodiless: usize,
+    records: BTreeMap<String, Record>,
 }
 
 /// What came of one subject's requests.
-#[derive(Serialize)]
-pub struct Record<'a> {
-    pub subject: &'a str,
+#[derive(Default, Serialize)]
+pub struct Record {
+    pub subject: String,
     pub requests: usize,
     pub warned: usize,
     pub denied: usize,
@@ -64,82 +53,58 @@ pub struct Record<'a> {
     pub finding: Option<String>,
 }
 
-impl Rules {
-    pub fn judge(&self, logs: &[PathBuf]) -> anyhow::Result<Judged> {
-        let mut policies = match &self.policy {
-            Some(path) => read_policies(path).with_context(|| format!("cannot read {}", path.display()))?,
-            None => vec![Policy::default()],
-        };
-        let mut log = Log::default();
-        for path in logs {
-            let read = input::open(path).map_err(Into::into).and_then(|input| log.read(input));
-            read.with_context(|| format!("cannot read {}", path.display()))?;
-        }
-        ensure!(log.start.is_some(), "the input holds no audit events");
-        if log.damaged > 0 {
-            eprintln!("wardkeep: passed over {} events that a log service had cut short", log.damaged);
-        }
-        for policy in &mut policies {
-            policy.since = log.start.unwrap_or_default();
-            policy.access.learn_for = self.learn_for.unwrap_or(policy.access.learn_for);
-        }
-        log.requests.retain(|(_, logged)| logged.request.verb == Verb::Mount || is_gated(&logged.request, &policies));
-        let learns_until = policies.iter().map(Policy::learns_until).min().unwrap_or_default();
-
-        // As in a cluster, a RiskPolicy never covers these.
-        let uncovered: &[&str] = if self.policy.is_some() { &SYSTEM_NAMESPACES } else { &[] };
-        let gate = Gate::shipped()?;
-        let lines =
-            judge(Replay::new(&gate, Policies::from_iter(policies.clone()), uncovered), &policies, log.requests)?;
-        Ok(Judged { lines, learns_until, bodiless: log.bodiless })
-    }
-}
-
 impl Judged {
+    pub fn new(learns_until: Timestamp, bodiless: usize) -> Self {
+        Self { learns_until, bodiless, ..Self::default() }
+    }
+
+    /// Takes the lines in order of time.
+    pub fn add(&mut self, &Line { time, subject, decision, .. }: &Line<'_>) {
+        let &Decision { verdict, risk, cause, .. } = decision;
+        self.moments.push(Moment { second: time.as_second(), verdict, risk });
+        self.period.get_or_insert((time, time)).1 = time;
+        if cause == Cause::Exempt {
+            return;
+        }
+        let record = match self.records.get_mut(subject) {
+            Some(record) => record,
+            None => {
+                self.records.entry(subject.into()).or_insert(Record { subject: subject.into(), ..Record::default() })
+            }
+        };
+        let is_finding =
+            record.denied == 0 && (verdict == Verdict::Deny || verdict == Verdict::Warn && record.warned == 0);
+        if is_finding {
+            let reasons = reasons_of(subject, decision.reasons.iter().map(String::as_str));
+            record.finding = Some(format!("{time:.0}: {reasons}"));
+        }
+        record.requests += 1;
+        record.warned += usize::from(verdict == Verdict::Warn);
+        record.denied += usize::from(verdict == Verdict::Deny);
+        record.top_risk = record.top_risk.max(risk);
+    }
+
     pub fn count(&self, verdict: Verdict) -> usize {
-        self.lines.iter().filter(|line| line.decision.verdict == verdict).count()
+        self.moments.iter().filter(|it| it.verdict == verdict).count()
     }
 
     /// Whether any request got `verdict` or a harder one.
     pub fn reaches(&self, verdict: Verdict) -> bool {
-        self.lines.iter().any(|line| line.decision.verdict >= verdict)
+        self.moments.iter().any(|it| it.verdict >= verdict)
     }
 
     /// The riskiest first.
-    pub fn subjects(&self) -> Vec<Record<'_>> {
-        let mut subjects = BTreeMap::<&str, Vec<&Line>>::new();
-        for line in self.lines.iter().filter(|line| line.decision.cause != Cause::Exempt) {
-            subjects.entry(&line.subject).or_default().push(line);
-        }
-        let record = |(subject, lines): (_, Vec<&Line>)| {
-            let with = |verdict| lines.iter().filter(move |line| line.decision.verdict == verdict);
-            let first = |verdict| with(verdict).min_by_key(|line| line.time);
-            let finding = first(Verdict::Deny).or_else(|| first(Verdict::Warn));
-            Record {
-                subject,
-                requests: lines.len(),
-                warned: with(Verdict::Warn).count(),
-                denied: with(Verdict::Deny).count(),
-                top_risk: lines.iter().map(|line| line.decision.risk).max().unwrap_or(0),
-                finding: finding.map(|line| {
-                    format!(
-                        "{:.0}: {}",
-                        line.time,
-                        reasons_of(subject, line.decision.reasons.iter().map(String::as_str))
-                    )
-                }),
-            }
-        };
-        let mut records: Vec<_> = subjects.into_iter().map(record).collect();
+    pub fn subjects(&self) -> Vec<&Record> {
+        let mut records = Vec::from_iter(self.records.values());
         records.sort_by_key(|record| Reverse((record.denied, record.top_risk)));
         records
     }
 
     /// What was not judged, in sentences.
     pub fn caveats(&self) -> Vec<String> {
-        let Self { lines, learns_until, bodiless } = self;
+        let Self { period, learns_until, bodiless, .. } = self;
         let mut caveats = Vec::new();
-        if !lines.is_empty() && lines.iter().all(|line| line.time < *learns_until) {
+        if period.is_some_and(|(_, last)| last < *learns_until) {
             caveats.push(format!(
                 "The log ends before learning does, at {learns_until:.0}. A shorter --learn-for judges habits too."
             ));
@@ -151,49 +116,4 @@ impl Judged {
         }
         caveats
     }
-}
-
-fn read_policies(path: &Path) -> anyhow::Result<Vec<Policy>> {
-    let mut policies = policy::parse(&io::read_to_string(input::open(path)?)?)?;
-    for policy in &mut policies {
-        let Some(label) = policy.selector.keys().find(|&key| key != NAME_LABEL) else { continue };
-        let warning = format!(
-            "policy {} selects by the label {label}, which a log does not show, so it is applied to every \
-                 namespace; select by {NAME_LABEL} to narrow it",
-            policy.name
-        );
-        eprintln!("wardkeep: {}", printable(&warning));
-        policy.selector = Selector::default();
-    }
-    Ok(policies)
-}
-
-/// A ConfigMap or claim is of a gated kind only if a class names it, and a workload only if it reaches protected data.
-fn is_gated(request: &AccessRequest, policies: &[Policy]) -> bool {
-    let protected = |object| policies.iter().any(|policy| eligibility::is_protected(&policy.access, object));
-    match request.verb {
-        Verb::Enter | Verb::Assume => true,
-        Verb::Mount => request.objects.iter().any(protected),
-        _ => request.objects.iter().all(|object| object.kind.is_identity() || protected(object)),
-    }
-}
-
-/// Judges in order of time, since rotated and forwarded logs are not in it, and answers in the order given.
-fn judge(mut replay: Replay<'_>, policies: &[Policy], requests: Vec<(String, Logged)>) -> anyhow::Result<Vec<Line>> {
-    let mut by_time: Vec<_> = requests.into_iter().enumerate().collect();
-    by_time.sort_by_key(|(_, (_, logged))| logged.request.at);
-    let progress = output::progress("Replaying", by_time.len() as u64);
-    let mut lines = Vec::with_capacity(by_time.len());
-    for (position, (audit_id, mut logged)) in progress.wrap_iter(by_time.into_iter()) {
-        let judgement = replay.step(&mut logged)?;
-        // Only the history tells what a patched workload holds, and whether its ServiceAccount leads to data.
-        if judgement.decision.cause == Cause::Exempt && !is_gated(&logged.request, policies) {
-            continue;
-        }
-        let line = Line { audit_id, time: logged.request.at, subject: judgement.subject, decision: judgement.decision };
-        lines.push((position, line));
-    }
-    progress.finish_and_clear();
-    lines.sort_by_key(|&(position, _)| position);
-    Ok(lines.into_iter().map(|(_, line)| line).collect())
 }

@@ -8,7 +8,7 @@ use std::{
 
 use comfy_table::{Cell, Color};
 
-use super::judged::{Judged, Rules};
+use super::{judged::Judged, rules::Rules, spool::Spool};
 use crate::{
     cli::output::{self, Output, printable},
     domain::Verdict,
@@ -37,16 +37,33 @@ enum FailOn {
 }
 
 pub fn run(arguments: &Arguments) -> anyhow::Result<ExitCode> {
-    let judged = arguments.rules.judge(&arguments.logs)?;
-    match arguments.output {
-        Output::Json => output::json_lines(&judged.lines)?,
-        Output::Table => summarise(&judged)?,
-    }
+    let judged = match arguments.output {
+        Output::Json => list(arguments)?,
+        Output::Table => {
+            let judged = arguments.rules.judge(&arguments.logs, |_, _| Ok(()))?;
+            summarise(&judged)?;
+            judged
+        }
+    };
     let failing = arguments.fail_on.map(|it| match it {
         FailOn::Warn => Verdict::Warn,
         FailOn::Deny => Verdict::Deny,
     });
     Ok(if failing.is_some_and(|it| judged.reaches(it)) { output::FINDINGS.into() } else { ExitCode::SUCCESS })
+}
+
+/// One line for each request, in the order given.
+fn list(arguments: &Arguments) -> anyhow::Result<Judged> {
+    let (mut lines, mut text) = (Spool::default(), Vec::new());
+    let judged = arguments.rules.judge(&arguments.logs, |position, line| {
+        text.clear();
+        output::json_line(&mut text, line)?;
+        lines.put(position, &text)
+    })?;
+    let mut out = output::stdout();
+    lines.finish()?.copy_to(&mut out)?;
+    out.flush()?;
+    Ok(judged)
 }
 
 /// One row for each subject, the riskiest first.
@@ -55,12 +72,12 @@ fn summarise(judged: &Judged) -> io::Result<()> {
     let tally = |count, colour| if count == 0 { Cell::new(0) } else { Cell::new(count).fg(colour) };
     for record in judged.subjects() {
         table.add_row([
-            Cell::new(printable(record.subject)),
+            Cell::new(printable(&record.subject)),
             Cell::new(record.requests),
             tally(record.warned, Color::Yellow),
             tally(record.denied, Color::Red),
             Cell::new(record.top_risk),
-            Cell::new(printable(&record.finding.unwrap_or_default())),
+            Cell::new(printable(record.finding.as_deref().unwrap_or_default())),
         ]);
     }
     let mut out = output::stdout();
@@ -68,7 +85,7 @@ fn summarise(judged: &Judged) -> io::Result<()> {
         writeln!(out, "{}\n", table.trim_fmt())?;
     }
     let [allowed, warned, denied] = [Verdict::Allow, Verdict::Warn, Verdict::Deny].map(|verdict| judged.count(verdict));
-    let all = judged.lines.len();
+    let all = judged.moments.len();
     writeln!(out, "Of {all} requests, Enforce would allow {allowed}, warn of {warned} and deny {denied}.")?;
     judged.caveats().iter().try_for_each(|caveat| writeln!(out, "{caveat}"))?;
     out.flush()

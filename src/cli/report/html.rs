@@ -41,14 +41,14 @@ fn make_printable(value: &mut Value) {
 }
 
 fn access(judged: &Judged) -> Value {
-    let (subjects, times) = (judged.subjects(), || judged.lines.iter().map(|line| line.time));
+    let subjects = judged.subjects();
     json!({
-        "requests": judged.lines.len(),
+        "requests": judged.moments.len(),
         "warned": judged.count(Verdict::Warn),
         "denied": judged.count(Verdict::Deny),
         "identities": subjects.len(),
         "denied_identities": subjects.iter().filter(|it| it.denied > 0).count(),
-        "period": times().min().zip(times().max()).map(|(first, last)| format!("{first:.0} to {last:.0}")),
+        "period": judged.period.map(|(first, last)| format!("{first:.0} to {last:.0}")),
         "caveats": judged.caveats(),
         "subjects": subjects[..subjects.len().min(SUBJECTS)],
     })
@@ -56,14 +56,14 @@ fn access(judged: &Judged) -> Value {
 
 /// Risk rather than counts, since a few denials would be lost beside the allowed requests.
 fn timeline(judged: &Judged) -> Option<Chart> {
-    let seconds = || judged.lines.iter().map(|line| line.time.as_second());
-    let (first, span) = (seconds().min()?, (seconds().max()? - seconds().min()?).max(1) as f64);
+    let (first, last) = (judged.moments.first()?.second, judged.moments.last()?.second);
+    let span = (last - first).max(1) as f64;
     let (mut risks, mut requests, mut denials) = ([0; STEPS + 1], [0_u32; STEPS + 1], [0_u32; STEPS + 1]);
-    for line in &judged.lines {
-        let step = ((line.time.as_second() - first) as f64 / span * STEPS as f64) as usize;
-        risks[step] = line.decision.risk.max(risks[step]);
+    for moment in &judged.moments {
+        let step = ((moment.second - first) as f64 / span * STEPS as f64) as usize;
+        risks[step] = moment.risk.max(risks[step]);
         requests[step] += 1;
-        denials[step] += u32::from(line.decision.verdict == Verdict::Deny);
+        denials[step] += u32::from(moment.verdict == Verdict::Deny);
     }
     let (unit, length) = if span > 7200.0 { ("hours", 3600.0) } else { ("minutes", 60.0) };
     let at = |step: usize| step as f64 / STEPS as f64 * span / length;

@@ -7,7 +7,7 @@ use std::{io::Write, path::PathBuf, process::ExitCode};
 use anyhow::ensure;
 
 use super::{
-    access::judged::Rules,
+    access::rules::Rules,
     exposure::Scanner,
     output::{self, printable},
 };
@@ -47,7 +47,7 @@ enum FailOn {
 
 impl Arguments {
     pub fn run(self) -> anyhow::Result<ExitCode> {
-        let judged = (!self.logs.is_empty()).then(|| self.rules.judge(&self.logs)).transpose()?;
+        let judged = (!self.logs.is_empty()).then(|| self.rules.judge(&self.logs, |_, _| Ok(()))).transpose()?;
         let scan = self.scan.then(|| self.scanner.scan()).transpose()?;
         let met = self.fail_on.iter().map(|it| match it {
             FailOn::Warn => judged.as_ref().map(|it| it.reaches(Verdict::Warn)),
