@@ -87,17 +87,19 @@ impl fmt::Display for Fault {
 
 /// Hands over the events in `text`, which holds one document or several in a row.
 pub fn open(text: &[u8], found: &mut dyn FnMut(Found<'_>)) -> Result<(), Fault> {
-    Opener { found, depth: 0 }.documents(text)
+    Opener { found, depth: 0, is_unpacking: false }.documents(text)
 }
 
 /// The same for a message of a log service, which may as well be another component's line.
 pub fn message(text: &[u8], found: &mut dyn FnMut(Found<'_>)) {
-    Opener { found, depth: 0 }.message(text);
+    Opener { found, depth: 0, is_unpacking: false }.message(text);
 }
 
 struct Opener<'f> {
     found: &'f mut dyn FnMut(Found<'_>),
     depth: usize,
+    /// No service packs twice, and each layer would multiply the size.
+    is_unpacking: bool,
 }
 
 impl Opener<'_> {
@@ -163,10 +165,14 @@ impl Opener<'_> {
         } else if let Some(bytes) =
             ENCODED.iter().find_map(|&key| BASE64_STANDARD.decode(string(members.get(key)?)?).ok())
         {
-            let mut unpacked = Vec::new();
+            let (mut unpacked, was_unpacking) = (Vec::new(), self.is_unpacking);
             // What is cut off or corrupt shows as a damaged message.
-            _ = MultiGzDecoder::new(bytes.as_slice()).take(UNPACKED).read_to_end(&mut unpacked);
+            _ = MultiGzDecoder::new(bytes.as_slice())
+                .take(if was_unpacking { 0 } else { UNPACKED })
+                .read_to_end(&mut unpacked);
+            self.is_unpacking |= !unpacked.is_empty();
             self.message(if unpacked.is_empty() { &bytes } else { &unpacked });
+            self.is_unpacking = was_unpacking;
         } else {
             // Cloud Logging's other entries.
             return members.contains_key("insertId");

@@ -18,11 +18,13 @@ pub struct Reader<R> {
     text: Vec<u8>,
     /// How many line ends were read.
     lines: usize,
+    /// Whether the last document took one line.
+    is_lined: bool,
 }
 
 impl<R: BufRead> Reader<R> {
     pub fn new(input: R) -> Self {
-        Self { input, text: Vec::new(), lines: 0 }
+        Self { input, text: Vec::new(), lines: 0, is_lined: false }
     }
 
     /// Hands over what is in the next line or indented document, and tells whether there was one.
@@ -46,8 +48,11 @@ impl<R: BufRead> Reader<R> {
                 envelope::message(&text[memchr::memchr(b'{', text).unwrap_or(text.len())..], found);
                 Ok(())
             }
+            // Among whole lines this one was cut short, and must not take the next with it.
+            [b'{', _, ..] if self.is_lined => envelope::open(text, found),
             // The line opens a document that later lines go on with.
             [b'{' | b'['] | [b'{' | b'[', .., b'{' | b'[' | b','] | [b'[', .., b'}'] => {
+                self.is_lined = false;
                 let mut rest = serde_json::Deserializer::from_reader(self.text.as_slice().chain(&mut input));
                 let document = match Box::<RawValue>::deserialize(&mut rest) {
                     Ok(document) => document,
@@ -63,7 +68,7 @@ impl<R: BufRead> Reader<R> {
                 self.lines = line - 1 + memchr::memchr_iter(b'\n', text).count();
                 envelope::open(text, found)
             }
-            _ => envelope::open(text, found),
+            _ => envelope::open(text, found).inspect(|()| self.is_lined = true),
         };
         result.map(|()| true).map_err(|it| fault(it.lines_on, it.to_string()))
     }

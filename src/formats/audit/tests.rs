@@ -293,6 +293,7 @@ fn a_fault_is_placed_on_its_line() {
         (format!("{good:#}\n{bad}\n"), height + 1),
         (format!("{good}\n[\n{good},\n{bad}\n]\n"), 4),
         (format!("[\n{good},\n?\n]\n"), 3),
+        (format!("{good}\n{{\"user\":{{\n{good}\n{good}\n"), 2),
         ("[".repeat(20) + &"]".repeat(20), 1),
     ] {
         let error = Log::default().read(text.as_bytes()).unwrap_err().to_string();
