@@ -5,7 +5,7 @@
 
 use std::{
     cmp::Reverse,
-    collections::{BTreeSet, BinaryHeap},
+    collections::{BTreeMap, BTreeSet, BinaryHeap, VecDeque},
 };
 
 use super::{
@@ -47,6 +47,9 @@ pub struct Outcome {
     pub evictions: usize,
 }
 
+/// The jobs that no node fits, each after its time of arrival, by the CPU and memory that they ask for.
+type Waiting = BTreeMap<(i64, i64), VecDeque<(i64, usize)>>;
+
 pub(super) struct Replay<P> {
     outcome: Outcome,
     policy: P,
@@ -80,7 +83,7 @@ impl<P> Replay<P> {
         let mut arrivals: Vec<_> = self.outcome.trace.jobs.iter().map(|job| job.arrival).zip(0..).collect();
         arrivals.sort();
         let mut arrivals = arrivals.into_iter().peekable();
-        let (mut waiting, mut freed, mut scan) = (Vec::new(), Vec::new(), None);
+        let (mut waiting, mut freed, mut scan) = (Waiting::new(), Vec::new(), None);
         let autoscaled = self.fleet == Fleet::Autoscaled;
 
         loop {
@@ -100,22 +103,35 @@ impl<P> Replay<P> {
             if !freed.is_empty() {
                 freed.sort_unstable();
                 freed.dedup();
-                let mut still = 0;
-                for place in 0..waiting.len() {
-                    if !self.start(waiting[place], &freed, now)? {
-                        waiting[still] = waiting[place];
-                        still += 1;
-                    }
-                }
-                waiting.truncate(still);
+                self.start_waiting(&mut waiting, &freed, now)?;
             }
             while let Some((_, job)) = arrivals.next_if(|&(at, _)| at == now) {
                 let asks = self.outcome.trace.jobs[job].pod.requests;
                 if !self.start(job, &every_node, now)? && self.outcome.trace.nodes.iter().any(|it| it.holds(asks)) {
-                    waiting.push(job);
+                    waiting.entry((asks.cpu, asks.memory)).or_default().push_back((now, job));
                 }
             }
         }
+    }
+
+    /// Starts those that now fit on the `freed` nodes, in order of arrival.
+    fn start_waiting<E>(&mut self, waiting: &mut Waiting, freed: &[usize], now: i64) -> Result<(), E>
+    where
+        P: Policy<E>,
+    {
+        let mut firsts = BinaryHeap::from_iter(waiting.iter().map(|(&size, queue)| Reverse((queue[0], size))));
+        // If the first of a size does not fit, neither do those behind it.
+        while let Some(Reverse(((_, job), size))) = firsts.pop() {
+            if self.start(job, freed, now)? {
+                let queue = waiting.get_mut(&size).expect("a size with a first has a queue");
+                queue.pop_front();
+                match queue.front() {
+                    Some(&next) => firsts.push(Reverse((next, size))),
+                    None => _ = waiting.remove(&size),
+                }
+            }
+        }
+        Ok(())
     }
 
     /// Ends the jobs that are due, and lists their nodes in `freed`.
