@@ -5,6 +5,7 @@ use foldhash::{HashMap, HashSet};
 use crate::{
     cluster::Standing,
     domain::{Sensitivity, Tenant, TrustState},
+    placement::keep_least,
 };
 
 /// Untrusted nodes, and where the pods are that must not meet.
@@ -39,13 +40,11 @@ impl Hazards {
     /// Keeps the safest of `nodes`: those that are not Untrusted, and of them those where the fewest Untrusted pods
     /// and holders of sensitive data would meet across tenants. Some node is always left.
     pub fn narrow(&self, pod: &Standing, nodes: &mut Vec<&str>) {
-        let hazard = |node: &&str| {
+        keep_least(nodes, |node| {
             let meets = |applies: bool, others: &Marked| if applies { others.strangers(&pod.tenant, node) } else { 0 };
             let meetings = meets(is_sensitive(pod), &self.untrusted) + meets(is_untrusted(pod), &self.sensitive);
             (self.untrusted_nodes.contains(*node), meetings)
-        };
-        let least = nodes.iter().map(hazard).min();
-        nodes.retain(|node| Some(hazard(node)) == least);
+        });
     }
 }
 

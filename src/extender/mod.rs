@@ -23,7 +23,7 @@ use prometheus::{Histogram, HistogramOpts, IntCounter, IntGauge};
 use serde::{Deserialize, Serialize};
 use tokio::time::{sleep, timeout};
 use warp::{Filter, Reply, reply::Response};
-use wishes::{Site, Wishes};
+use wishes::{Traits, Wishes};
 
 use crate::{
     cluster::{
@@ -99,17 +99,17 @@ async fn extend(process: &Process, options: Options) -> anyhow::Result<()> {
     let (coverage, profiles) = tokio::join!(Coverage::watch(client, &process.namespace), Profiles::watch(client));
     let extender = Arc::new(Extender { coverage, profiles, scorer, occupancy: Mutex::default() });
 
-    let digest = |node: Node| (Site::of(&node), constraints::host(node));
+    let digest = |node: Node| (Traits::of(&node), constraints::host(node));
     let nodes = Cache::watch_with(Api::all(client.clone()), Config::default(), digest, {
         let extender = extender.clone();
         move |old, new| {
-            let Occupancy { cluster, confined, sites, .. } = &mut *extender.occupancy.lock();
-            if let Some((site, host)) = new {
-                sites.insert(host.name.clone(), site.clone());
+            let Occupancy { cluster, confined, traits, .. } = &mut *extender.occupancy.lock();
+            if let Some((soft, host)) = new {
+                traits.insert(host.name.clone(), soft.clone());
                 cluster.set_node(&host.name, host.room);
                 confined.set_host(host);
             } else if let Some((_, host)) = old {
-                sites.remove(&host.name);
+                traits.remove(&host.name);
                 cluster.remove_node(&host.name);
                 confined.remove_host(&host.name);
             }
@@ -158,7 +158,7 @@ impl Extender {
     }
 
     /// Catches up with changes of trust and tenancy. The lock is held for one pod at a time, so ranking goes on.
-    fn refresh(&self, nodes: &Cache<(Site, Host)>, pods: &Cache<PodView>, home: &str) {
+    fn refresh(&self, nodes: &Cache<(Traits, Host)>, pods: &Cache<PodView>, home: &str) {
         let now = Timestamp::now();
         for pod in pods.all() {
             let standing = self.standing(&pod, now);
@@ -200,7 +200,7 @@ impl Extender {
         occupancy.hazards.narrow(&standing, &mut node_names);
         let pod = standing.describe(&view);
         occupancy.confined.narrow(&pod, &view.demands, &mut node_names);
-        wishes.narrow(&occupancy.sites, &occupancy.cluster.replicas(&pod.workload), &mut node_names);
+        wishes.narrow(&view.demands, &occupancy.traits, &occupancy.cluster.replicas(&pod.workload), &mut node_names);
         let host = match self.scorer.choose(&occupancy.cluster, &pod, &node_names, now) {
             Ok(choice) => choice.map(|index| node_names[index]),
             Err(error) => {

@@ -7,7 +7,7 @@ use std::collections::HashMap;
 
 use jiff::Timestamp;
 
-use super::{hazards::Hazards, wishes::Site};
+use super::{hazards::Hazards, wishes::Traits};
 use crate::{
     cluster::{PodView, Standing},
     domain::Period,
@@ -21,15 +21,18 @@ pub struct Occupancy {
     pub cluster: Cluster,
     pub hazards: Hazards,
     pub confined: Confined,
-    pub sites: foldhash::HashMap<String, Site>,
+    pub traits: foldhash::HashMap<String, Traits>,
     /// When each assumption lapses, by pod uid.
     assumed: HashMap<String, Timestamp>,
 }
 
 impl Occupancy {
     pub fn assume(&mut self, pod: &PodView, standing: &Standing, node: &str, now: Timestamp) {
-        self.bind(pod, standing, node, now);
-        self.assumed.insert(pod.uid.clone(), ASSUMED_FOR.after(now));
+        // A scheduler that gave up on the answer may have bound the pod already.
+        if self.cluster.standing(&pod.uid).is_none() {
+            self.bind(pod, standing, node, now);
+            self.assumed.insert(pod.uid.clone(), ASSUMED_FOR.after(now));
+        }
     }
 
     pub fn bind(&mut self, pod: &PodView, standing: &Standing, node: &str, since: Timestamp) {
@@ -89,6 +92,7 @@ mod tests {
         assert_eq!(occupancy.cluster.shared_pairs(), 3);
         occupancy.bind(&pod("a"), &of("a"), "node", start);
         occupancy.bind(&pod("b"), &of("b"), "node", start);
+        occupancy.assume(&pod("a"), &of("a"), "elsewhere", start);
         occupancy.expire(ASSUMED_FOR.after(start));
         assert_eq!(occupancy.cluster.shared_pairs(), 1);
     }

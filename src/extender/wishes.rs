@@ -3,7 +3,7 @@
 
 use foldhash::HashMap;
 use k8s_openapi::{
-    api::core::v1::{Node, Pod, Taint, Toleration},
+    api::core::v1::{Node, Pod},
     apimachinery::pkg::apis::meta::v1::LabelSelector,
 };
 use kube::{
@@ -11,7 +11,13 @@ use kube::{
     core::{Selector, SelectorExt},
 };
 
-use crate::domain::Labels;
+use crate::{
+    domain::Labels,
+    placement::{
+        keep_least,
+        live::{Demands, Taint},
+    },
+};
 
 const SOFT: &str = "PreferNoSchedule";
 /// A pod's further topology keys are ignored, since each costs a pass over the nodes.
@@ -19,21 +25,22 @@ const MOST_KEYS: usize = 3;
 
 /// What soft rules read of a node.
 #[derive(Clone)]
-pub struct Site {
+pub struct Traits {
     labels: Labels,
     taints: Vec<Taint>,
 }
 
-impl Site {
+impl Traits {
     pub fn of(node: &Node) -> Self {
         let taints = node.spec.iter().flat_map(|spec| spec.taints.iter().flatten());
-        Self { labels: node.labels().clone(), taints: taints.filter(|it| it.effect == SOFT).cloned().collect() }
+        let soft = taints.filter(|it| it.effect == SOFT).cloned();
+        let taints = soft.map(|it| Taint { key: it.key, value: it.value.unwrap_or_default(), effect: it.effect });
+        Self { labels: node.labels().clone(), taints: taints.collect() }
     }
 }
 
 /// What they read of a pod.
 pub struct Wishes {
-    tolerations: Vec<Toleration>,
     /// The topology keys of its preferred anti-affinity and `ScheduleAnyway` constraints that select the pod itself.
     spread_over: Vec<String>,
 }
@@ -51,39 +58,30 @@ impl Wishes {
         };
         let rules = terms.chain(spreads.map(|it| (&it.topology_key, &it.label_selector)));
         let keys = rules.filter(|(_, selector)| selects_it(selector)).map(|(key, _)| key.clone());
-        Self {
-            tolerations: specs().flat_map(|spec| spec.tolerations.iter().flatten()).cloned().collect(),
-            spread_over: keys.take(MOST_KEYS).collect(),
-        }
+        Self { spread_over: keys.take(MOST_KEYS).collect() }
     }
 
     /// Keeps those of `nodes` with the fewest soft taints that the pod does not tolerate, and of them those whose
     /// domains hold the fewest of its workload's `replicas`, which are counts by node.
-    pub fn narrow(&self, sites: &HashMap<String, Site>, replicas: &[(&str, usize)], nodes: &mut Vec<&str>) {
-        let domain = |node: &str, key: &String| sites.get(node)?.labels.get(key);
+    pub fn narrow(
+        &self,
+        demands: &Demands,
+        traits: &HashMap<String, Traits>,
+        replicas: &[(&str, usize)],
+        nodes: &mut Vec<&str>,
+    ) {
+        let domain = |node: &str, key: &String| traits.get(node)?.labels.get(key);
         let mut crowds = HashMap::<_, usize>::default();
         for key in &self.spread_over {
             for &(node, count) in replicas {
                 *crowds.entry((key, domain(node, key))).or_default() += count;
             }
         }
-        let objections = |node: &&str| {
-            let taints = sites.get(*node).map_or(0, |site| site.taints.iter().filter(|it| !self.tolerates(it)).count());
+        keep_least(nodes, |node| {
+            let taints = traits.get(*node).into_iter().flat_map(|it| &it.taints).filter(|it| !demands.tolerates(it));
             let crowd: usize = self.spread_over.iter().filter_map(|key| crowds.get(&(key, domain(node, key)))).sum();
-            (taints, crowd)
-        };
-        let objections: Vec<_> = nodes.iter().map(objections).collect();
-        let (least, mut each) = (objections.iter().min(), objections.iter());
-        nodes.retain(|_| each.next() == least);
-    }
-
-    fn tolerates(&self, taint: &Taint) -> bool {
-        let covers = |given: &Option<String>, found: &str| given.as_ref().is_none_or(|it| it.is_empty() || it == found);
-        self.tolerations.iter().any(|it| {
-            let value = it.operator.as_deref() == Some("Exists")
-                || it.value.as_deref().unwrap_or_default() == taint.value.as_deref().unwrap_or_default();
-            value && covers(&it.key, &taint.key) && covers(&it.effect, SOFT)
-        })
+            (taints.count(), crowd)
+        });
     }
 }
 
@@ -92,18 +90,19 @@ mod tests {
     use serde_json::{Value, from_value, json};
 
     use super::*;
+    use crate::cluster::PodView;
 
     /// Nodes a and b are in one zone, c and d in another, and d has a soft taint. A replica runs on a.
     fn left(spec: Value) -> String {
-        let site = |(name, zone): (&str, &str)| {
+        let it = |(name, zone): (&str, &str)| {
             let taints = if name == "d" { json!([{"key": "leaving", "effect": SOFT}]) } else { json!([]) };
             let node = json!({"metadata": {"labels": {"host": name, "zone": zone}}, "spec": {"taints": taints}});
-            (name.to_owned(), Site::of(&from_value(node).unwrap()))
+            (name.to_owned(), Traits::of(&from_value(node).unwrap()))
         };
-        let sites = [("a", "1"), ("b", "1"), ("c", "2"), ("d", "2")].into_iter().map(site).collect();
-        let pod = from_value(json!({"metadata": {"labels": {"app": "db"}}, "spec": spec})).unwrap();
+        let traits = [("a", "1"), ("b", "1"), ("c", "2"), ("d", "2")].into_iter().map(it).collect();
+        let pod: Pod = from_value(json!({"metadata": {"labels": {"app": "db"}}, "spec": spec})).unwrap();
         let mut nodes = vec!["a", "b", "c", "d"];
-        Wishes::of(&pod).narrow(&sites, &[("a", 1)], &mut nodes);
+        Wishes::of(&pod).narrow(&PodView::from(pod).demands, &traits, &[("a", 1)], &mut nodes);
         nodes.concat()
     }
 

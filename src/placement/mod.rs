@@ -73,6 +73,13 @@ pub fn threat(trust: Option<TrustState>, holds: Option<Sensitivity>) -> f32 {
     as_attacker * as_victim
 }
 
+/// Keeps those of `nodes` whose `objection` is the least, and so at least one.
+pub fn keep_least<N, K: Ord>(nodes: &mut Vec<N>, objection: impl FnMut(&N) -> K) {
+    let objections = Vec::from_iter(nodes.iter().map(objection));
+    let (least, mut each) = (objections.iter().min(), objections.iter());
+    nodes.retain(|_| each.next() == least);
+}
+
 #[cfg(test)]
 mod tests {
     use super::*;

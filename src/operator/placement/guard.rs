@@ -28,6 +28,8 @@ use crate::{
 /// keeps it, since its tenant chooses both.
 const NEWCOMER: Period = Period::minutes(1);
 const NEWCOMERS_GRACE: i64 = 2;
+/// In a large cluster the pause between passes is this many times as long as a census takes.
+const IDLE_RATIO: u32 = 4;
 const PER_PASS: usize = 100;
 const AT_ONCE: usize = 8;
 const TIMEOUT: Duration = Duration::from_secs(3);
@@ -52,7 +54,9 @@ pub async fn keep(operator: &Arc<Operator>) {
         if is_clean && !isolates || !operator.holds_lease() {
             continue;
         }
+        let began = Instant::now();
         let writes = with_census(operator, |census, now| plan(&census, now)).await;
+        ticks.reset_after(PASS.max(began.elapsed() * IDLE_RATIO));
         is_clean = writes.is_empty() && !isolates;
 
         resting.retain(|_, until| Instant::now() < *until);

@@ -2,7 +2,12 @@
 
 use std::{collections::HashMap, sync::LazyLock};
 
-use prometheus::{GaugeVec, Opts};
+use parking_lot::Mutex;
+use prometheus::{
+    GaugeVec, Opts,
+    core::{Collector, Desc},
+    proto::MetricFamily,
+};
 
 use super::report::worst;
 use crate::{
@@ -22,7 +27,25 @@ static UNSERVED: LazyLock<GaugeVec> =
     LazyLock::new(|| gauge("isolation_pods", "Pods that hard isolation does not serve", &["policy", "state"]));
 
 fn gauge(name: &str, help: &str, labels: &[&str]) -> GaugeVec {
-    metric(GaugeVec::new(Opts::new(format!("wardkeep_placement_{name}"), help), labels))
+    metric(GaugeVec::new(Opts::new(format!("wardkeep_placement_{name}"), help), labels).map(Whole)).0
+}
+
+/// Held while the gauges are emptied and filled again.
+static REFILLING: Mutex<()> = Mutex::new(());
+
+/// A gauge that no scrape finds half filled.
+#[derive(Clone)]
+struct Whole(GaugeVec);
+
+impl Collector for Whole {
+    fn desc(&self) -> Vec<&Desc> {
+        self.0.desc()
+    }
+
+    fn collect(&self) -> Vec<MetricFamily> {
+        let _filled = REFILLING.lock();
+        self.0.collect()
+    }
 }
 
 struct Gauges {
@@ -50,24 +73,26 @@ impl Gauges {
     }
 }
 
-pub fn clear() {
+fn all() -> Vec<&'static GaugeVec> {
     let scoped = [&POLICIES, &TENANTS, &NODES].into_iter().flat_map(|it| [&it.pairs, &it.seconds, &it.risk]);
-    scoped.chain([&*IF_STEERED, &*PODS, &*UNSERVED]).for_each(GaugeVec::reset);
+    scoped.chain([&*IF_STEERED, &*PODS, &*UNSERVED]).collect()
+}
+
+pub fn clear() {
+    all().into_iter().for_each(GaugeVec::reset);
 }
 
 pub fn show(survey: &Survey, statuses: &HashMap<String, PlacementStatus>, if_steered: Option<&Survey>) {
     let none = Account::default();
-    // Ranked first, so that a scrape hardly ever finds the gauges empty.
-    let ranked = statuses.iter().map(|(policy, status)| {
-        let account = survey.policies.get(policy).unwrap_or(&none);
-        (policy.as_str(), status, account.total, worst(&account.tenants), worst(&account.nodes))
-    });
-    let ranked: Vec<_> = ranked.collect();
-    clear();
-    for (policy, status, total, tenants, nodes) in ranked {
-        POLICIES.set(&[policy], &total);
-        tenants.iter().for_each(|(tenant, exposure)| TENANTS.set(&[policy, tenant], exposure));
-        nodes.iter().for_each(|(node, exposure)| NODES.set(&[policy, node], exposure));
+    // Registered before the lock is taken, since a scrape holds the registry's while it waits for this one.
+    let gauges = all();
+    let _refilling = REFILLING.lock();
+    gauges.into_iter().for_each(GaugeVec::reset);
+    for (policy, status) in statuses {
+        let (policy, account) = (policy.as_str(), survey.policies.get(policy).unwrap_or(&none));
+        POLICIES.set(&[policy], &account.total);
+        worst(&account.tenants).iter().for_each(|(tenant, exposure)| TENANTS.set(&[policy, tenant], exposure));
+        worst(&account.nodes).iter().for_each(|(node, exposure)| NODES.set(&[policy, node], exposure));
         if let Some(survey) = if_steered {
             let pairs = survey.policies.get(policy).unwrap_or(&none).total.pairs();
             IF_STEERED.with_label_values(&[policy]).set(pairs as f64);

@@ -33,7 +33,7 @@ use crate::{
 const SURVEY_EVERY: Duration = Duration::from_secs(2);
 const ESTIMATE_EVERY: Duration = Duration::from_secs(5);
 /// In a large cluster each pause is longer: this many times as long as the work took.
-const IDLE_RATIO: u32 = 20;
+const IDLE_RATIO: u32 = 50;
 
 /// What this replica knows of placement.
 pub struct Placement {

@@ -3,12 +3,15 @@
 //! A pod that only a few nodes suit is reached by copying its affinities: the scorer, left alone, would give the copy
 //! the node that it gave the original, for the same reasons. Nodes are counted, so rewording the copy does not help.
 
-use std::{cell::OnceCell, sync::Arc};
+use std::{cell::Cell, cmp::Reverse, sync::Arc};
 
 use foldhash::HashMap;
 
 use super::{Demands, Host};
-use crate::{domain::Tenant, placement::Pod};
+use crate::{
+    domain::Tenant,
+    placement::{Pod, keep_least},
+};
 
 /// A pod is confined if at most this many nodes suit it, and at most one in this many.
 const FEW: usize = 10;
@@ -17,6 +20,8 @@ const FEW: usize = 10;
 #[derive(Default)]
 pub struct Confined {
     hosts: HashMap<String, Host>,
+    /// How often they have changed.
+    changes: u64,
     /// Each pod's node, by uid.
     nodes: HashMap<String, String>,
     /// By node and uid.
@@ -27,19 +32,21 @@ struct Selective {
     tenant: Tenant,
     workload: Arc<str>,
     demands: Arc<Demands>,
-    /// Counted when first asked for, which for most pods is never.
-    choices: OnceCell<Option<usize>>,
+    /// Counted when asked for, which for most pods is never, and kept with the number of changes by then.
+    choices: Cell<Option<(u64, Option<usize>)>>,
 }
 
 impl Confined {
     /// Adds or updates a node.
     pub fn set_host(&mut self, host: &Host) {
-        self.hosts.insert(host.name.clone(), host.clone());
+        let before = self.hosts.insert(host.name.clone(), host.clone());
+        self.changes += u64::from(before.as_ref() != Some(host));
     }
 
     /// Removes a node.
     pub fn remove_host(&mut self, name: &str) {
         self.hosts.remove(name);
+        self.changes += 1;
     }
 
     /// Notes that a pod is on `node`, or has changed.
@@ -47,7 +54,7 @@ impl Confined {
         self.remove(uid);
         let Some(tenant) = pod.tenant.clone().filter(|_| demands.nodes.is_some()) else { return };
         let pod =
-            Selective { tenant, workload: pod.workload.clone(), demands: demands.clone(), choices: OnceCell::new() };
+            Selective { tenant, workload: pod.workload.clone(), demands: demands.clone(), choices: Cell::default() };
         self.selective.entry(node.into()).or_default().insert(uid.into(), pod);
         self.nodes.insert(uid.into(), node.into());
     }
@@ -62,8 +69,8 @@ impl Confined {
         }
     }
 
-    /// If a pod selects nodes and only a few fit, keeps those of `nodes` whose other tenants are the least confined. The replica rule comes
-    /// first, and some node is always left.
+    /// If a pod selects nodes and only a few fit, keeps those of `nodes` whose other tenants are the least confined.
+    /// The replica rule comes first, and some node is always left.
     pub fn narrow(&self, pod: &Pod, demands: &Demands, nodes: &mut Vec<&str>) {
         if demands.nodes.is_none() || nodes.len() > self.few() {
             return;
@@ -72,14 +79,11 @@ impl Confined {
         let with_replicas: Vec<_> =
             nodes.iter().filter(|node| on(node).any(|it| it.workload == pod.workload)).collect();
         let crowded = if let ([only], 2..) = (&with_replicas[..], nodes.len()) { Some(**only) } else { None };
-        let ranks = nodes.iter().map(|&node| {
+        keep_least(nodes, |&node| {
             let strangers = on(node).filter(|it| Some(&it.tenant) != pod.tenant.as_ref());
-            let fewest = strangers.filter_map(|it| *it.choices.get_or_init(|| self.choices(&it.demands))).min();
-            (node, (Some(node) != crowded, fewest.unwrap_or(usize::MAX)))
+            let fewest = strangers.filter_map(|it| self.choices(it)).min();
+            (Some(node) == crowded, Reverse(fewest.unwrap_or(usize::MAX)))
         });
-        let ranks: Vec<_> = ranks.collect();
-        let best = ranks.iter().map(|(_, rank)| *rank).max();
-        *nodes = ranks.into_iter().filter(|(_, rank)| Some(*rank) == best).map(|(node, _)| node).collect();
     }
 
     fn few(&self) -> usize {
@@ -87,10 +91,14 @@ impl Confined {
     }
 
     /// How many nodes suit a pod, if it is confined.
-    fn choices(&self, demands: &Demands) -> Option<usize> {
-        let few = self.few();
-        Some(self.hosts.values().filter(|host| demands.admit(host)).take(few + 1).count())
-            .filter(|&count| (1..=few).contains(&count))
+    fn choices(&self, pod: &Selective) -> Option<usize> {
+        if let Some((_, choices)) = pod.choices.get().filter(|&(changes, _)| changes == self.changes) {
+            return choices;
+        }
+        let suiting = self.hosts.values().filter(|host| pod.demands.admit(host)).take(self.few() + 1).count();
+        let choices = (1..=self.few()).contains(&suiting).then_some(suiting);
+        pod.choices.set(Some((self.changes, choices)));
+        choices
     }
 }
 
@@ -130,6 +138,15 @@ mod tests {
         assert_eq!(left(&confined, "copier", &among_first(2)), "n1");
         confined.remove("victim");
         assert_eq!(left(&confined, "copier", &among_first(2)), "n0");
+    }
+
+    #[test]
+    fn a_pod_whose_pool_shrinks_becomes_the_easiest_to_find() {
+        let mut confined = cluster(100);
+        confined.place("victim", &pod("bank"), &among_first(6), "n0");
+        assert_eq!(left(&confined, "copier", &among_first(2)), "n0");
+        confined.remove_host("n5");
+        assert_eq!(left(&confined, "copier", &among_first(2)), "n0 n1");
     }
 
     #[test]

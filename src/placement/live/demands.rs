@@ -38,7 +38,7 @@ pub struct Taint {
     pub key: String,
     /// Its value, often empty.
     pub value: String,
-    /// `NoSchedule` or `NoExecute`.
+    /// Such as `NoSchedule`.
     pub effect: String,
 }
 
@@ -107,7 +107,12 @@ impl Demands {
     pub(super) fn admit(&self, host: &Host) -> bool {
         self.nodes.as_ref().is_none_or(|terms| terms.iter().any(|term| term.matches(&host.labels)))
             && self.node_labels.iter().all(|(key, value)| host.labels.get(key) == Some(value))
-            && host.taints.iter().all(|taint| self.tolerations.iter().any(|it| it.covers(taint)))
+            && host.taints.iter().all(|taint| self.tolerates(taint))
+    }
+
+    /// Whether some toleration covers `taint`.
+    pub fn tolerates(&self, taint: &Taint) -> bool {
+        self.tolerations.iter().any(|it| it.covers(taint))
     }
 
     /// Whether it must keep off the nodes of some pods in its own namespace.

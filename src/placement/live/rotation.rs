@@ -13,8 +13,7 @@ use crate::domain::{Period, Policy, Workload};
 const REPLICATED: [&str; 5] = ["Deployment", "ReplicaSet", "ReplicationController", "Rollout", "StatefulSet"];
 const HOUR: Period = Period::hours(1);
 const DAY: Period = Period::hours(24);
-/// The ledger holds at most this many moves, which is more than an hour can bring.
-const REMEMBERED: usize = 1024;
+
 /// A search looks for a destination for this many pods, and the next one goes on from there.
 const TRIES: usize = 64;
 
@@ -33,6 +32,14 @@ impl Motive {
         match self {
             Self::Exposure => DAY,
             Self::Distrust => HOUR,
+        }
+    }
+
+    /// A day's moves must fit the stored ledger. With this many in it, nothing more moves for this reason.
+    fn most_in_a_day(self) -> usize {
+        match self {
+            Self::Exposure => 768,
+            Self::Distrust => 1024,
         }
     }
 }
@@ -78,7 +85,7 @@ impl Ledger {
     /// Notes an eviction. `now` is in whole seconds, as pods' times are.
     pub fn record(&mut self, Departure { resident, policy, motive, .. }: &Departure, now: Timestamp) {
         self.moves.retain(|it| now < DAY.after(it.at));
-        self.moves.drain(..self.moves.len().saturating_sub(REMEMBERED - 1));
+
         let (policy, workload) = (policy.name.clone(), resident.workload.clone());
         self.moves.push(Move { at: now, policy, workload, motive: *motive });
     }
@@ -105,7 +112,8 @@ impl Ledger {
         });
 
         let mut departures = self.departures(census, now);
-        departures.retain(|it| replicas.contains_key(&it.resident.workload));
+        let today = self.moves.iter().filter(|it| now < DAY.after(it.at)).count();
+        departures.retain(|it| today < it.motive.most_in_a_day() && replicas.contains_key(&it.resident.workload));
         departures.sort_by(|one, other| other.urgency().partial_cmp(&one.urgency()).unwrap_or(Ordering::Equal));
         let skipped = if self.tried < departures.len() { self.tried } else { 0 };
         let has_destination = |it: &Departure| {
