@@ -106,9 +106,12 @@ request() {
   spawn "$1.responses" "${in_cluster[@]}" curl --disable --silent --rate "$2/s" --config "$1.requests"
 }
 
+# draw COUNT: that many of the lines on standard input, at random but the same in every run.
+draw() { awk -v count="$1" '{ lines[NR] = $0 } END { srand(1); while (count--) print lines[int(rand() * NR) % NR + 1] }'; }
+
 # visit NAMESPACE POD: ten minutes of ordinary visitors.
 visit() {
-  request "$2" 40 < <(printf "url = http://$(address_of "$1" "$2" 8080)/%s\n" "${pages[@]}" | shuf --repeat -n 24000)
+  request "$2" 40 < <(printf "url = http://$(address_of "$1" "$2" 8080)/%s\n" "${pages[@]}" | draw 24000)
 }
 
 # scan NAMESPACE POD: ten minutes of someone looking for a way in.
@@ -117,7 +120,7 @@ scan() {
     server-status .aws/credentials admin/config.php)
   request scan 20 < <(
     echo 'user-agent = "Mozilla/5.0 (compatible; scanner)"'
-    printf "url = http://$(address_of "$1" "$2" 8080)/%s\n" "${probes[@]}" | shuf --repeat -n 12000
+    printf "url = http://$(address_of "$1" "$2" 8080)/%s\n" "${probes[@]}" | draw 12000
   )
 }
 

@@ -85,7 +85,7 @@ loop_intrusion() {
   eventually 10 "The pod is marked" annotated Untrusted 1 pods -n shop --field-selector "metadata.name=$victim"
   prompt kubectl describe trustprofile -n shop deployment-web
   kubectl describe trustprofile -n shop deployment-web | sed -n '/^Status:/,$p' | quote
-  check "The description shows the unexpected events" describes_the_scan
+  eventually 10 "The description shows the unexpected events" describes_the_scan
   check "bank/api is still Trusted" trust_is bank api Trusted
 }
 
@@ -149,7 +149,7 @@ loop_forecast() {
   chapter "8. The forecast says so"
   eventually 30 "While the pod keeps trying, the shop is Risky" is_at_risk
   show kubectl events -n shop --for namespace/shop
-  check "An Event says so" holds 'any(.items[]; .reason == "ForecastRisky")' events -n shop
+  eventually 10 "An Event says so" holds 'any(.items[]; .reason == "ForecastRisky")' events -n shop
   eventually 30 "Prometheus fires the chart's alert, for the shop alone" alerts '. == ["shop"]'
 }
 

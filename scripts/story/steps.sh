@@ -119,10 +119,14 @@ place_workers() {
 }
 
 step_placement() {
-  local pairs by_default
+  local pairs by_default count
   chapter "4. Keep tenants apart"
-  deploy bank vault "$idle_image" 3 "$holds_cards"
-  within 60 holds '.status.readyReplicas == 3' deployment vault -n bank
+  deploy bank vault "$idle_image" 0 "$holds_cards"
+  # One at a time, so that the default scheduler gives each its own node.
+  for count in 1 2 3; do
+    kubectl scale deployment vault -n bank --replicas $count >/dev/null
+    within 60 holds ".status.readyReplicas == $count" deployment vault -n bank
+  done
   say "Pods on one node can attack each other through side channels. Each tenant starts six workers," \
     "first with placement in Audit."
   place_workers default-scheduler
