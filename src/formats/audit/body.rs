@@ -5,11 +5,11 @@ use serde_json::{Value, json};
 
 use crate::{
     domain::{DataKind, DataObject},
-    formats::pod,
+    formats::{
+        pod,
+        request::{LEGACY_TOKEN, TOKEN_ACCOUNT},
+    },
 };
-
-const TOKEN_TYPE: &str = "kubernetes.io/service-account-token";
-const TOKEN_ACCOUNT: &str = "kubernetes.io/service-account.name";
 
 /// A pod spec, or as much of one as a patch holds.
 pub struct Template {
@@ -56,13 +56,13 @@ impl Template {
 
 /// The ServiceAccount whose token Kubernetes will put into the Secret `body`, if it is of that legacy type.
 pub fn token_account(body: &str) -> Option<String> {
-    let secret: Value = serde_json::from_str(body).ok().filter(|secret: &Value| secret["type"] == TOKEN_TYPE)?;
+    let secret: Value = serde_json::from_str(body).ok().filter(|secret: &Value| secret["type"] == LEGACY_TOKEN)?;
     secret["metadata"]["annotations"][TOKEN_ACCOUNT].as_str().map(str::to_owned)
 }
 
 /// The least Secret whose [`token_account`] is `account`.
 pub fn token_secret(account: &str) -> Value {
-    json!({"type": TOKEN_TYPE, "metadata": {"annotations": {TOKEN_ACCOUNT: account}}})
+    json!({"type": LEGACY_TOKEN, "metadata": {"annotations": {TOKEN_ACCOUNT: account}}})
 }
 
 /// The part of an object that one operation of a JSON patch sets.
