@@ -3,7 +3,7 @@
 IMAGE ?= localhost/wardkeep:$(shell sed -n 's/^version = "\(.*\)"/\1/p' Cargo.toml)
 CONTAINER_ENGINE ?= docker
 
-.PHONY: help demo test docs story lint bench generate models dist image
+.PHONY: help demo test docs story soak lint bench generate models dist image
 .NOTPARALLEL:
 
 help:
@@ -22,6 +22,11 @@ docs: ## Run the commands of the README and the manual, from a release archive a
 
 story: ## Play the demo's story on three real kubelets (needs root)
 	@scripts/story/play kubelets
+
+soak: ## Run the long tests of faults, old versions, scale and churn, for about two hours (needs root)
+	scripts/with-tools cargo test --locked -- --ignored
+	@WARDKEEP_BIN=$$(scripts/build --release) && export WARDKEEP_BIN && \
+	for soak in scripts/soak/*; do echo "$$soak" && "$$soak" || exit; done
 
 lint: ## Check formatting, lints, the chart, generated files and the direction of imports
 	@scripts/check-rust rustfmt clippy
