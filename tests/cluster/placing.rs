@@ -79,7 +79,8 @@ impl Cluster {
     pub fn accuse(&self, namespace: &str, kind: &str, name: &str, pod: &str) {
         let profile = format!("{}-{name}", kind.to_lowercase());
         let declared = resource("TrustProfile", &profile, json!({"subject": {"kind": kind, "name": name}}));
-        self.send(&format!("apply -n {namespace}"), &declared).unwrap();
+        // The operator may be creating the same profile.
+        eventually("the profile exists", || self.send(&format!("apply -n {namespace}"), &declared).is_ok());
         let [now, later] = [0, 1].map(|hours| format!("{:.0}", Timestamp::now() + SignedDuration::from_hours(hours)));
         let finding =
             json!({"pod": pod, "container": "main", "firstSeen": now, "heldUntil": later, "score": 0, "evidence": []});

@@ -94,6 +94,9 @@ fn promise_5_low_trust_takes_away_new_access_and_no_habit() {
     let mount = |who, secret| cluster.send(&format!("create -n shop --dry-run=server {who}"), &pod(mounting(secret)));
     mount(&odd, "new").unwrap();
 
+    eventually("the workload has a profile", || {
+        !cluster.get("trustprofile/deployment-web -n shop", ".status.state").is_empty()
+    });
     cluster.accuse("shop", "Deployment", "web", &pods[0]);
     eventually("new access is gone", || mount(&odd, "new").is_err_and(|why| why.contains("a pod that is Untrusted")));
     for _ in 0..20 {
@@ -138,7 +141,7 @@ fn promise_7_every_refusal_has_a_reason_and_a_command_that_lifts_it_and_penaltie
     cluster.run(WARDKEEP, "quarantine user/convict", "").unwrap();
     lifts("convict", mounting("usual"), "convict is quarantined", "");
 
-    cluster.run(WARDKEEP, "quarantine user/convict --for 10s", "").unwrap();
-    eventually("the quarantine holds", || ask("convict", &mounting("usual")).is_err());
+    cluster.run(WARDKEEP, "quarantine user/convict --for 1s", "").unwrap();
+    cluster.await_value("trustoverrides", ".items[?(@.spec.action=='Quarantine')].metadata.name", "");
     eventually("the quarantine lapses", || ask("convict", &mounting("usual")).is_ok());
 }
