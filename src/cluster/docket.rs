@@ -1,7 +1,11 @@
 //! The denials that nobody has ruled on yet. A policy's status lists ten identities; this has all, by name, which the
 //! history has not.
 
-use std::{borrow::Borrow, cmp::Reverse, collections::BTreeMap};
+use std::{
+    borrow::Borrow,
+    cmp::Reverse,
+    collections::{BTreeMap, HashMap},
+};
 
 use anyhow::ensure;
 use jiff::Timestamp;
@@ -11,6 +15,7 @@ use sha2::{Digest, Sha256};
 
 use super::Store;
 use crate::{
+    access::home_of,
     api::{Denial, RiskPolicy, TrustOverride},
     domain::{Cause, Mode, Period},
 };
@@ -65,9 +70,21 @@ impl Docket {
             self.0.insert(key, case);
         }
         if self.0.len() > KEPT {
-            let oldest = self.0.iter().min_by_key(|(_, case)| case.denial.time.0).map(|(key, _)| key.clone());
-            self.0.remove(&oldest.expect("it is full"));
+            self.make_room();
         }
+    }
+
+    /// Drops an eighth of the cases, so that this is seldom done: the oldest of the namespaces that have the most.
+    fn make_room(&mut self) {
+        let mut cases = Vec::from_iter(std::mem::take(&mut self.0));
+        cases.sort_by_key(|(_, case)| Reverse(case.denial.time.0));
+        let mut counts = HashMap::<_, usize>::new();
+        let mut newer = |identity: &str| {
+            *counts.entry(home_of(identity).map(str::to_owned)).and_modify(|count| *count += 1).or_default()
+        };
+        let mut ranked: Vec<_> = cases.into_iter().map(|(key, case)| (newer(&key.0), (key, case))).collect();
+        ranked.sort_by_key(|(newer, _)| *newer);
+        self.0 = ranked.into_iter().take(KEPT - KEPT / 8).map(|(_, entry)| entry).collect();
     }
 
     /// Closes the cases that were ruled on, are a week old, or whose policy is gone or has other data classes.
@@ -185,13 +202,16 @@ mod tests {
     }
 
     #[test]
-    fn a_full_docket_fits_a_config_map_and_loses_only_the_oldest() {
-        let mut docket = Docket::default();
-        (0..4100).for_each(|it| docket.add("p", &denial(&format!("system:serviceaccount:n:{it}"), "Classifier", it)));
+    fn a_full_docket_fits_a_config_map_and_loses_the_oldest_of_the_namespace_that_filled_it() {
+        let (mut docket, quiet) = (Docket::default(), "system:serviceaccount:quiet:a");
+        docket.add("p", &denial(quiet, "Classifier", 0));
+        (1..=4608).for_each(|it| docket.add("p", &denial(&format!("system:serviceaccount:n:{it}"), "Classifier", it)));
         let (bytes, mut read) = (docket.export(), Docket::default());
         read.import(&bytes).unwrap();
         assert!(bytes.len() < 1 << 20 && read.identities("p") == KEPT);
-        assert_eq!(read.cases().map(|it| it.denial.time.0).min(), Some(at(4)));
+        let mut times: Vec<_> = read.cases().map(|it| it.denial.time.0).collect();
+        times.sort();
+        assert_eq!(times[..2], [at(0), at(514)]);
         assert!(read.import(&[FORMAT + 1]).is_err());
     }
 }

@@ -41,7 +41,10 @@ impl Checkpoint {
         let mut ticks = every(INTERVAL);
         loop {
             ticks.tick().await;
-            self.save(operator).await;
+            // One that was frozen or cut off must not write over its successor's.
+            if operator.holds_lease() {
+                self.save(operator).await;
+            }
         }
     }
 

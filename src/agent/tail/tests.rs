@@ -24,12 +24,14 @@ enum Step {
     RestartAgent,
 }
 
+const STEPS: [Step; 4] = [Step::Poll, Step::Rotate, Step::RestartContainer, Step::RestartAgent];
+
 proptest! {
     #![proptest_config(ProptestConfig { rng_seed: prop::test_runner::RngSeed::Fixed(1), ..Default::default() })]
 
     #[test]
     fn no_record_is_lost_or_repeated_by_rotation_or_restarts(
-        steps in prop::collection::vec(prop::sample::select(&[Step::Poll, Step::Rotate, Step::RestartContainer, Step::RestartAgent][..]), 1..40),
+        steps in prop::collection::vec(prop::sample::select(&STEPS[..]), 1..40),
     ) {
         let folder = tempfile::tempdir().unwrap();
         let (mut restart, mut written, mut read) = (0, Vec::new(), Vec::new());
@@ -43,10 +45,10 @@ proptest! {
             write!(file, "line").unwrap();
             match step {
                 Step::Poll => prop_assert!(!poll(&mut tail, &mut read)),
-                Step::Rotate => fs::rename(path(restart), folder.path().join(format!("{restart}.log.{number:03}"))).unwrap(),
+                Step::Rotate => fs::rename(path(restart), path(restart).with_extension(format!("log.{number:03}")))?,
                 Step::RestartContainer => restart += 1,
                 Step::RestartAgent if tail.open.is_none() => {}
-                Step::RestartAgent => tail = Tail::new(folder.path().into(), Naming::Kubelet, Start::At(tail.position())),
+                Step::RestartAgent => tail = Tail::new(tail.folder.clone(), tail.naming, Start::At(tail.position())),
             }
             writeln!(file, " {number}").unwrap();
             file = append(&path(restart));

@@ -22,9 +22,12 @@ fn profile(name: &str) -> String {
 
 /// Lets the operator write profiles' statuses, or not, and waits until that holds.
 fn allow_statuses(cluster: &Cluster, allowed: bool) {
-    let policy = json!({"apiVersion": "admissionregistration.k8s.io/v1", "kind": "ValidatingAdmissionPolicy",
-        "metadata": {"name": "statuses"}, "spec": {"validations": [{"expression": allowed.to_string()}], "matchConstraints": {"resourceRules":
-        [{"apiGroups": ["wardkeep.dev"], "apiVersions": ["*"], "operations": ["UPDATE"], "resources": ["trustprofiles/status"]}]}}});
+    let (all, statuses) = (["*"], ["trustprofiles/status"]);
+    let rules = json!([{"apiGroups": all, "apiVersions": all, "operations": all, "resources": statuses}]);
+    let validations = json!([{"expression": allowed.to_string()}]);
+    let spec = json!({"matchConstraints": {"resourceRules": rules}, "validations": validations});
+    let mut policy = resource("ValidatingAdmissionPolicy", "statuses", spec);
+    policy["apiVersion"] = json!("admissionregistration.k8s.io/v1");
     let mut binding = policy.clone();
     binding["kind"] = json!("ValidatingAdmissionPolicyBinding");
     binding["spec"] = json!({"policyName": "statuses", "validationActions": ["Deny"]});
@@ -60,11 +63,10 @@ fn cut_off_for(duration: Duration) {
 
     // The leader hears an alarm, and is killed before it can store it. A pod starts while none leads.
     allow_statuses(&cluster, false);
-    let heard = operator.log().len();
     near.logs(40, intrusion);
-    eventually("the alarm is heard", || operator.log()[heard..].contains("shop/TrustProfile/deployment-near"));
     cluster.await_value(&near.pod(), STATE, "Untrusted");
     drop(operator);
+    assert_eq!(cluster.get(&profile("near"), ".status.findings[*].pod"), "", "only the annotation was written");
     allow_statuses(&cluster, true);
     cluster.kubectl("scale deployment near -n shop --replicas 2").unwrap();
     let born_since = Replica::start(&cluster, "near");
