@@ -2,6 +2,7 @@
 //!
 //! It is trained by the loop in `pass` and `train`, and served as an ONNX graph by `network`.
 
+mod cell;
 mod network;
 mod pass;
 mod train;

@@ -5,7 +5,10 @@
 
 use ndarray::{ArrayView2, ArrayViewMut2, linalg::general_mat_mul, s};
 
-use super::{Class, GATES, LAYER, LAYERS, ROW, WIDTH, Weights};
+use super::{
+    Class, GATES, LAYER, LAYERS, ROW, WIDTH, Weights,
+    cell::{Units, activate, cross_entropy, differentiate},
+};
 
 /// Sequences in a batch.
 pub const LANES: usize = 16;
@@ -15,7 +18,6 @@ const ROWS: usize = LANES * STEPS;
 
 /// A class for each step of each lane.
 pub type Batch = [Class; ROWS];
-type Units = [f32; WIDTH];
 
 /// What a layer computed. `outputs` and `cells` start with the step before the batch.
 struct Trace {
@@ -30,8 +32,8 @@ struct Trace {
 pub struct Pass {
     embedded: Vec<Units>,
     layers: [Trace; LAYERS],
-    /// The slope of the loss at each logit.
-    errors: Vec<f32>,
+    /// The slope of the loss at each logit, class by class.
+    errors: Vec<[f32; ROWS]>,
 }
 
 impl Pass {
@@ -58,36 +60,26 @@ impl Pass {
             below = &trace.outputs[LANES..];
         }
 
-        let classes = weights.classes();
         self.errors.clear();
-        self.errors.extend(weights.rows().chunks(ROW).map(|row| row[2 * WIDTH]));
-        (1..ROWS).for_each(|_| self.errors.extend_from_within(..classes));
-        add_product(units(below), output_layer(weights).t(), matrix_mut(&mut self.errors, classes));
-        let mut loss = 0.0;
-        for (row, target) in self.errors.chunks_mut(classes).zip(targets) {
-            let highest = row.iter().copied().fold(f32::MIN, f32::max);
-            // The floor keeps numbers out of the denormal range, where arithmetic is many times slower.
-            row.iter_mut().for_each(|logit| *logit = (*logit - highest).max(-25.0).exp());
-            let scale = row.iter().sum::<f32>().recip();
-            loss -= (row[target.index()] * scale).ln();
-            row.iter_mut().for_each(|it| *it *= scale / ROWS as f32);
-            row[target.index()] -= 1.0 / ROWS as f32;
-        }
-        loss / ROWS as f32
+        self.errors.extend(weights.rows().chunks(ROW).map(|row| [row[2 * WIDTH]; ROWS]));
+        add_product(output_layer(weights), units(below).t(), matrix_mut(self.errors.as_flattened_mut(), ROWS));
+        cross_entropy(&mut self.errors, targets)
     }
 
     /// Sets `gradient` to that of the last forward pass's loss.
     pub fn backward(&mut self, weights: &Weights, inputs: &Batch, gradient: &mut [f32]) {
         gradient.fill(0.0);
         let (of_layers, of_rows) = gradient.split_at_mut(LAYERS * LAYER);
-        let errors = matrix(&self.errors, weights.classes());
+        let errors = matrix(self.errors.as_flattened(), ROWS);
         let top = units(&self.layers[LAYERS - 1].outputs[LANES..]);
-        add_product(errors.t(), top, matrix_mut(of_rows, ROW).slice_move(s![.., WIDTH..2 * WIDTH]));
-        for row in self.errors.chunks(weights.classes()) {
-            of_rows.chunks_mut(ROW).zip(row).for_each(|(of_row, error)| of_row[2 * WIDTH] += error);
+        add_product(errors, top, matrix_mut(of_rows, ROW).slice_move(s![.., WIDTH..2 * WIDTH]));
+        for (of_row, errors) in of_rows.chunks_mut(ROW).zip(&self.errors) {
+            let mut sums = [0.0; LANES];
+            errors.chunks_exact(LANES).for_each(|step| add(&mut sums, step));
+            of_row[2 * WIDTH] = sums.iter().sum();
         }
         let mut slopes = vec![[0.0; WIDTH]; ROWS];
-        add_product(errors, output_layer(weights), units_mut(&mut slopes));
+        add_product(errors.t(), output_layer(weights), units_mut(&mut slopes));
 
         for (layer, of_layer) in of_layers.chunks_mut(LAYER).enumerate().rev() {
             let (lower, this) = self.layers.split_at_mut(layer);
@@ -114,16 +106,7 @@ impl Trace {
             add_product(units(&self.recalled[step.clone()]), matrix(on_output, WIDTH).t(), gates);
             for row in step {
                 let before = remembered(&self.cells[row], inputs[row]);
-                let [input, output, forget, new] = &mut self.gates[row];
-                let (cell, out) = (&mut self.cells[LANES + row], &mut self.outputs[LANES + row]);
-                for unit in 0..WIDTH {
-                    input[unit] = sigmoid(input[unit]);
-                    output[unit] = sigmoid(output[unit]);
-                    forget[unit] = sigmoid(forget[unit]);
-                    new[unit] = tanh(new[unit]);
-                    cell[unit] = forget[unit] * before[unit] + input[unit] * new[unit];
-                    out[unit] = output[unit] * tanh(cell[unit]);
-                }
+                activate(&mut self.gates[row], &before, &mut self.cells[LANES + row], &mut self.outputs[LANES + row]);
             }
         }
     }
@@ -141,19 +124,14 @@ impl Trace {
         for step in (0..ROWS).step_by(LANES).rev().map(|first| first..first + LANES) {
             for (lane, row) in step.clone().enumerate() {
                 let before = remembered(&self.cells[row], inputs[row]);
-                let [input, output, forget, new] = &mut self.gates[row];
-                let (cell, slope) = (&self.cells[LANES + row], &slopes[row]);
-                let (via_output, via_cell) = (&via_output[lane], &mut via_cell[lane]);
-                for unit in 0..WIDTH {
-                    let (i, o, f, n, squashed) = (input[unit], output[unit], forget[unit], new[unit], tanh(cell[unit]));
-                    let at_output = slope[unit] + via_output[unit];
-                    let at_cell = via_cell[unit] + at_output * o * (1.0 - squashed * squashed);
-                    input[unit] = at_cell * n * i * (1.0 - i);
-                    output[unit] = at_output * squashed * o * (1.0 - o);
-                    forget[unit] = at_cell * before[unit] * f * (1.0 - f);
-                    new[unit] = at_cell * i * (1.0 - n * n);
-                    via_cell[unit] = at_cell * f;
-                }
+                add(&mut via_output[lane], &slopes[row]);
+                differentiate(
+                    &mut self.gates[row],
+                    &before,
+                    &self.cells[LANES + row],
+                    &via_output[lane],
+                    &mut via_cell[lane],
+                );
             }
             via_output.fill([0.0; WIDTH]);
             add_product(gates(&self.gates[step.clone()]), matrix(on_output, WIDTH), units_mut(&mut via_output));
@@ -174,20 +152,6 @@ impl Trace {
 
 fn remembered(state: &Units, input: Class) -> Units {
     if input == Class::BOUNDARY { [0.0; WIDTH] } else { *state }
-}
-
-/// Lambert's continued fraction, within 1e-4 of the real function. Unlike the library's, it vectorises.
-#[inline(always)]
-fn tanh(x: f32) -> f32 {
-    let x = x.clamp(-4.9, 4.9);
-    let square = x * x;
-    x * (135135.0 + square * (17325.0 + square * (378.0 + square)))
-        / (135135.0 + square * (62370.0 + square * (3150.0 + square * 28.0)))
-}
-
-#[inline(always)]
-fn sigmoid(x: f32) -> f32 {
-    0.5 + 0.5 * tanh(0.5 * x)
 }
 
 fn add(sums: &mut [f32], values: &[f32]) {
