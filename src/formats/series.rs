@@ -9,7 +9,7 @@ use std::{collections::HashSet, io::Read, sync::LazyLock};
 
 use regex::Regex;
 
-use super::table::{self, Row, Table};
+use super::table::{self, Row, Table, pattern};
 
 const MAX_SIGNALS: usize = 256;
 /// What exports put where there is no value, in any case.
@@ -106,11 +106,11 @@ pub fn read(source: impl Read, wanted: Columns) -> Result<Series, Error> {
     columns.iter().try_for_each(|&column| refuse_unclear_commas(&table, column))?;
 
     let (mut units, mut samples) = (vec![None; columns.len()], Vec::new());
-    for (row, &empty_above) in table.rows().zip(table.empty_above()) {
+    for row in table.rows() {
         let mut push = |time, values| samples.push(Sample { row: samples.len(), time, instant: None, gap: 0, values });
         if clock.is_empty() {
             // With no time, a row's place is all that says when it was.
-            (0..empty_above).for_each(|_| push(None, vec![f64::NAN; columns.len()]));
+            (0..row.empty_above()).for_each(|_| push(None, vec![f64::NAN; columns.len()]));
         }
         let values = columns.iter().zip(&mut units).map(|(&column, unit)| value(row, column, unit));
         push((!clock.is_empty()).then(|| time::text(row, &clock)), values.collect::<Result<_, _>>()?);
@@ -139,8 +139,7 @@ fn is_missing(text: &str) -> bool {
 
 /// A cell's number and what follows it, such as `%` or `ms`.
 fn split_unit(text: &str) -> (&str, &str) {
-    static UNIT: LazyLock<Regex> =
-        LazyLock::new(|| Regex::new(r"^(.*\d)\s*([\p{L}%°€][\p{L}/%]{0,11})$").expect("the pattern is valid"));
+    static UNIT: LazyLock<Regex> = LazyLock::new(|| pattern(r"^(.*\d)\s*([\p{L}%°€][\p{L}/%]{0,11})$"));
     let parts = (!text.ends_with(|it: char| it.is_ascii_digit())).then(|| UNIT.captures(text)).flatten();
     parts.map_or((text, ""), |parts| {
         let (_, [number, unit]) = parts.extract();
@@ -165,8 +164,7 @@ fn holds_numbers(table: &Table, column: usize) -> bool {
 
 /// Commas and semicolons between cells hint at what a comma in a number is. Tabs and bars do not.
 fn refuse_unclear_commas(table: &Table, column: usize) -> Result<(), table::Error> {
-    static UNCLEAR: LazyLock<Regex> =
-        LazyLock::new(|| Regex::new(r"^[-+]?[1-9]\d{0,2},\d{3}$").expect("the pattern is valid"));
+    static UNCLEAR: LazyLock<Regex> = LazyLock::new(|| pattern(r"^[-+]?[1-9]\d{0,2},\d{3}$"));
     let number = |row: Row| split_unit(row.text(column)).0.to_owned();
     let filled = || table.rows().filter(|&row| !is_missing(row.text(column)) && number(row) != "0");
     match filled().next() {

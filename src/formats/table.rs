@@ -3,19 +3,21 @@
 //! Cells may be parted by commas, semicolons, tabs or bars. Titles above the header, empty rows, a repeated header and
 //! spaces around cells are passed over. Column names match whatever their case, and `_`, `-` and a space are alike.
 
+mod number;
+mod records;
+
 use std::{
-    cmp::Reverse,
     io::{self, Read},
-    sync::{LazyLock, OnceLock},
+    ops::Range,
+    sync::OnceLock,
 };
 
-use csv::{ByteRecord, StringRecord};
-use regex::Regex;
+use csv::ByteRecord;
+
+pub(super) use self::number::pattern;
+use self::records::{Place, Records, find_header, same_name};
 
 const MAX_MIB: u64 = 256;
-const DELIMITERS: [u8; 4] = *b",;\t|";
-/// The header is looked for in this many rows.
-const HEAD: usize = 30;
 /// What spreadsheets call a last row of sums. Names in Kubernetes have no capitals.
 const TOTALS: [&str; 5] = ["Total", "Totals", "TOTAL", "Grand Total", "Sum"];
 
@@ -51,20 +53,27 @@ pub enum Error {
 
 /// A header and the rows below it.
 pub struct Table {
-    header: StringRecord,
-    rows: Vec<StringRecord>,
-    /// By row, how many rows of empty cells were passed over just above it.
-    empty_above: Vec<usize>,
+    /// The text of all cells, end to end, and where each starts and the last ends.
+    text: String,
+    bounds: Vec<u32>,
+    /// The header first.
+    rows: Vec<Stored>,
     delimiter: u8,
     /// By column, whether a comma is its decimal mark.
     decimal_comma: Vec<OnceLock<bool>>,
+}
+
+struct Stored {
+    place: Place,
+    /// Its part of the table's cells, without the empty ones at its end.
+    cells: Range<u32>,
 }
 
 /// One row of a [`Table`]. Columns are numbered as in its header.
 #[derive(Clone, Copy)]
 pub struct Row<'a> {
     table: &'a Table,
-    cells: &'a StringRecord,
+    stored: &'a Stored,
 }
 
 impl Table {
@@ -75,45 +84,60 @@ impl Table {
             return Err(Error::TooLarge);
         }
         let (delimiter, titles) = find_header(&bytes, expected).ok_or(Error::Empty)?;
-        let mut records = records(&bytes, delimiter).skip(titles).map(|record| {
-            let line = record.position().map_or(0, csv::Position::line);
-            let problem = "this is not UTF-8 text; save the file as CSV UTF-8";
-            let mut record =
-                StringRecord::from_byte_record(record).map_err(|_| Error::Line { line, problem: problem.into() })?;
-            record.trim();
-            Ok::<_, Error>(record)
-        });
-        let mut header = records.next().ok_or(Error::Empty)??;
-        header.truncate(width(&header));
-        let place = |row: &StringRecord| row.position().map_or(0, csv::Position::record) as usize;
-        let (mut rows, mut empty_above, mut above) = (Vec::new(), Vec::new(), place(&header));
-        for row in records {
-            let row = row?;
-            let empty = place(&row) - std::mem::replace(&mut above, place(&row)) - 1;
-            if width(&row) > header.len() {
-                let problem = format!("{} cells, but the header has {}", width(&row), header.len());
-                return Err(Error::Line { line: line(&row), problem });
+        let mut records = Records::new(&bytes, delimiter);
+        (0..titles).for_each(|_| _ = records.advance());
+        let mut table =
+            Self { text: String::new(), bounds: vec![0], rows: Vec::new(), delimiter, decimal_comma: Vec::new() };
+        while let Some((place, record)) = records.advance() {
+            table.push(place, record).map_err(|problem| Error::Line { line: place.line, problem })?;
+        }
+        if let Some(last) = table.rows().next_back().filter(|row| TOTALS.contains(&row.text(0))) {
+            return Err(Error::Line {
+                line: last.line(),
+                problem: "this looks like a row of totals; delete it".into(),
+            });
+        }
+        table.decimal_comma.resize(table.header().count(), OnceLock::new());
+        Ok(table)
+    }
+
+    fn push(&mut self, place: Place, record: &ByteRecord) -> Result<(), String> {
+        let (whole, first) = (str::from_utf8(record.as_slice()).ok(), self.bounds.len() - 1);
+        let mut end = first;
+        for column in 0..record.len() {
+            let cell = whole.zip(record.range(column)).and_then(|(whole, range)| whole.get(range));
+            let cell = cell.ok_or("this is not UTF-8 text; save the file as CSV UTF-8")?.trim();
+            self.text.push_str(cell);
+            end = if cell.is_empty() { end } else { self.bounds.len() };
+            self.bounds.push(self.text.len() as u32);
+        }
+        self.bounds.truncate(end + 1);
+        let stored = Stored { place, cells: first as u32..end as u32 };
+        if let Some(header) = self.rows.first() {
+            let (cells, columns) = (stored.cells.len(), header.cells.len());
+            if cells > columns {
+                return Err(format!("{cells} cells, but the header has {columns}"));
             }
-            if !row.iter().take(header.len()).eq(&header) {
-                rows.push(row);
-                empty_above.push(empty);
+            if self.row(&stored).cells().eq(self.header()) {
+                return Ok(());
             }
         }
-        if let Some(last) = rows.last().filter(|row| TOTALS.contains(&&row[0])) {
-            return Err(Error::Line { line: line(last), problem: "this looks like a row of totals; delete it".into() });
-        }
-        let decimal_comma = vec![OnceLock::new(); header.len()];
-        Ok(Self { header, rows, empty_above, delimiter, decimal_comma })
+        self.rows.push(stored);
+        Ok(())
+    }
+
+    fn row<'a>(&'a self, stored: &'a Stored) -> Row<'a> {
+        Row { table: self, stored }
     }
 
     /// The columns' names.
     pub fn header(&self) -> impl Iterator<Item = &str> {
-        self.header.iter()
+        self.row(&self.rows[0]).cells()
     }
 
     /// The number of the one column called `name`.
     pub fn column(&self, name: &str) -> Result<usize, Error> {
-        let line = line(&self.header);
+        let line = self.rows[0].place.line;
         let mut found = self.header().enumerate().filter(|(_, title)| same_name(title.as_bytes(), name));
         match (found.next(), found.next()) {
             (Some((column, _)), None) => Ok(column),
@@ -123,37 +147,35 @@ impl Table {
     }
 
     /// The rows below the header.
-    pub fn rows(&self) -> impl ExactSizeIterator<Item = Row<'_>> {
-        self.rows.iter().map(|cells| Row { table: self, cells })
-    }
-
-    /// For each of [`Table::rows`], how many rows of empty cells stood just above it. A blank line is no row.
-    pub fn empty_above(&self) -> &[usize] {
-        &self.empty_above
+    pub fn rows(&self) -> impl ExactSizeIterator<Item = Row<'_>> + DoubleEndedIterator {
+        self.rows[1..].iter().map(|stored| self.row(stored))
     }
 
     /// What parts the cells.
     pub fn delimiter(&self) -> u8 {
         self.delimiter
     }
-
-    /// The column's first mark that cannot part thousands decides. With none, it is the comma between semicolons.
-    fn has_decimal_comma(&self, column: usize) -> bool {
-        static DECIMAL: LazyLock<Regex> = LazyLock::new(|| {
-            Regex::new(r"(^[-+]?0?|\d{4})[.,]\d+[^.,]*$|[.,](\d\d?|\d{4,})([^\d.,][^.,]*)?$")
-                .expect("the pattern is valid")
-        });
-        *self.decimal_comma[column].get_or_init(|| {
-            let mut cells = self.rows().map(|row| row.text(column)).filter(|text| text.contains(['.', ',']));
-            cells.find_map(|text| DECIMAL.find(text)).map_or(self.delimiter == b';', |it| it.as_str().contains(','))
-        })
-    }
 }
 
 impl<'a> Row<'a> {
     /// A cell, empty if the row ends before it.
     pub fn text(self, column: usize) -> &'a str {
-        self.cells.get(column).unwrap_or_default()
+        let Table { text, bounds, .. } = self.table;
+        let cell = self.stored.cells.clone().nth(column).map(|cell| cell as usize);
+        cell.map_or("", |cell| &text[bounds[cell] as usize..bounds[cell + 1] as usize])
+    }
+
+    /// How many rows of empty cells stood just above it. A blank line is no row.
+    pub fn empty_above(self) -> usize {
+        self.stored.place.empty_above
+    }
+
+    fn cells(self) -> impl Iterator<Item = &'a str> {
+        (0..self.stored.cells.len()).map(move |column| self.text(column))
+    }
+
+    fn line(self) -> u64 {
+        self.stored.place.line
     }
 
     /// A cell as a finite number. Thousands may be grouped, and a column may have the comma as its decimal mark.
@@ -163,98 +185,22 @@ impl<'a> Row<'a> {
 
     /// As [`Row::number`], for `text`, which is a part of the cell.
     pub fn number_in(self, column: usize, text: &str) -> Result<f64, Error> {
-        static GROUPED: LazyLock<Regex> =
-            LazyLock::new(|| Regex::new(r"^[-+]?[1-9]\d{0,2}([,'’\s]\d{3})+(\.\d+)?$").expect("the pattern is valid"));
-        static POINT_OR_GROUP: LazyLock<Regex> =
-            LazyLock::new(|| Regex::new(r"^[-+]?[1-9]\d{0,2}\.\d{3}$").expect("the pattern is valid"));
-
-        let parse = |text: &str| text.parse().ok().filter(|number: &f64| number.is_finite());
-        let ungrouped = |text: &str| GROUPED.is_match(text).then(|| parse(&text.replace(is_group_mark, "")))?;
-        let swap_marks = |it| match it {
-            ',' => '.',
-            '.' => ',',
-            other => other,
-        };
-        let number = if !self.table.has_decimal_comma(column) {
-            parse(text).or_else(|| ungrouped(text))
-        } else if POINT_OR_GROUP.is_match(text) {
-            return Err(
-                self.invalid(column, "is ambiguous where a comma may be the decimal mark; write it with no point")
-            );
-        } else {
-            parse(text).or_else(|| {
-                let swapped: String = text.chars().map(swap_marks).collect();
-                parse(&swapped).or_else(|| ungrouped(&swapped))
-            })
-        };
-        number.ok_or_else(|| self.invalid(column, "is not a number"))
+        let table = self.table;
+        let decimal_comma = table.decimal_comma[column].get_or_init(|| {
+            number::has_decimal_comma(table.rows().map(|row| row.text(column))).unwrap_or(table.delimiter == b';')
+        });
+        number::parse(text, *decimal_comma).map_err(|problem| self.invalid(column, problem))
     }
 
     /// An error that names this line, the column and its value, followed by `problem`.
     pub fn invalid(self, column: usize, problem: &str) -> Error {
-        let name = self.table.header.get(column).unwrap_or_default();
+        let name = self.table.header().nth(column).unwrap_or_default();
         let problem = match self.text(column) {
             "" => format!("{name} is empty"),
             value => format!("{name} {:?} {problem}", value.chars().take(60).collect::<String>()),
         };
-        Error::Line { line: line(self.cells), problem }
+        Error::Line { line: self.line(), problem }
     }
-}
-
-fn is_group_mark(mark: char) -> bool {
-    matches!(mark, ',' | '\'' | '’') || mark.is_whitespace()
-}
-
-/// The rows that hold anything.
-fn records(bytes: &[u8], delimiter: u8) -> impl Iterator<Item = ByteRecord> {
-    let reader = csv::ReaderBuilder::new().delimiter(delimiter).has_headers(false).flexible(true).from_reader(bytes);
-    // The reader counts only line feeds, and gives a row the position of the blank lines before it.
-    let (mut offset, mut line) = (0, 1);
-    // Flexible rows of bytes from memory cannot fail.
-    reader.into_byte_records().flatten().filter(|record| filled(record) > 0).map(move |mut record| {
-        let mut position = record.position().cloned().unwrap_or_else(csv::Position::new);
-        let start = position.byte() as usize;
-        let start = start + bytes[start..].iter().take_while(|byte| b"\r\n".contains(byte)).count();
-        let ends_line = |&at: &usize| bytes[at] == b'\n' || bytes[at] == b'\r' && bytes.get(at + 1) != Some(&b'\n');
-        line += (offset..start).filter(ends_line).count() as u64;
-        offset = start;
-        position.set_line(line);
-        record.set_position(Some(position));
-        record
-    })
-}
-
-/// The delimiter, and how many rows stand above the header: the first that is about as wide as the table.
-fn find_header(bytes: &[u8], expected: &[&str]) -> Option<(u8, usize)> {
-    let best = |delimiter| {
-        let head: Vec<_> = records(bytes, delimiter).take(HEAD).collect();
-        let widest = head.iter().map(filled).max()?;
-        let named = |row: &ByteRecord| expected.iter().filter(|it| row.iter().any(|cell| same_name(cell, it))).count();
-        let (titles, header) =
-            head.iter().enumerate().min_by_key(|(_, row)| Reverse((named(row), 2 * filled(row) > widest)))?;
-        // Decimal commas part the rows of a file with semicolons too, but not its first.
-        let parted = head.iter().filter(|row| row.len() > 1).count();
-        Some(((named(header), parted, filled(header)), (delimiter, titles)))
-    };
-    DELIMITERS.into_iter().filter_map(best).min_by_key(|(merit, _)| Reverse(*merit)).map(|(_, found)| found)
-}
-
-fn same_name(title: &[u8], name: &str) -> bool {
-    let plain = |byte: &u8| if b" -".contains(byte) { b'_' } else { byte.to_ascii_lowercase() };
-    title.trim_ascii().iter().map(plain).eq(name.as_bytes().iter().map(plain))
-}
-
-fn filled(record: &ByteRecord) -> usize {
-    record.iter().filter(|cell| !cell.trim_ascii().is_empty()).count()
-}
-
-/// The number of cells, without the empty ones at the end.
-fn width(record: &StringRecord) -> usize {
-    record.len() - record.iter().rev().take_while(|cell| cell.is_empty()).count()
-}
-
-fn line(record: &StringRecord) -> u64 {
-    record.position().map_or(0, csv::Position::line)
 }
 
 #[cfg(test)]

@@ -21,6 +21,9 @@ use crate::{
     },
 };
 
+/// Rows in one run of the model, whose memory grows with them.
+const BATCH: usize = 1024;
+
 /// The arguments of `wardkeep access train`.
 #[derive(clap::Args)]
 pub struct Train {
@@ -72,7 +75,7 @@ pub fn train(arguments: &Train) -> anyhow::Result<()> {
         let mut names: Vec<_> = features.into_iter().map(|(_, name)| name).collect();
         // Ties between splits go to the earlier column.
         names.sort_unstable();
-        let examples = Examples { values: values(&table, &names)?, labels, weights: Vec::new() };
+        let examples = Examples { values: values(table.rows(), &find(&table, &names)?)?, labels, weights: Vec::new() };
         let onnx = table::train(&names, &examples, arguments.seed)?;
         for (_, name) in skipped {
             eprintln!("wardkeep: column {} holds no numbers, and is left out", printable(name));
@@ -88,11 +91,17 @@ pub fn train(arguments: &Train) -> anyhow::Result<()> {
 pub fn predict(arguments: &Predict) -> anyhow::Result<()> {
     let load = || anyhow::Ok(Predictor::load(&fs::read(&arguments.model)?)?);
     let predictor = load().with_context(|| format!("cannot read {}", arguments.model.display()))?;
-    let columns = predictor.columns();
-    let values = read(&arguments.table, &columns).and_then(|table| values(&table, &columns));
-    let values = values.with_context(|| format!("cannot read {}", arguments.table.display()))?;
-    ensure!(!values.is_empty(), "{} has no rows", arguments.table.display());
-    let mut lines = (1..).zip(predictor.probabilities(&values)?).map(|(row, probability)| Line { row, probability });
+    let predict = || {
+        let table = read(&arguments.table, &predictor.columns())?;
+        let (columns, mut rows, mut probabilities) = (find(&table, &predictor.columns())?, table.rows(), Vec::new());
+        while rows.len() > 0 {
+            probabilities.extend(predictor.probabilities(&values(rows.by_ref().take(BATCH), &columns)?)?);
+        }
+        anyhow::Ok(probabilities)
+    };
+    let probabilities = predict().with_context(|| format!("cannot read {}", arguments.table.display()))?;
+    ensure!(!probabilities.is_empty(), "{} has no rows", arguments.table.display());
+    let mut lines = (1..).zip(probabilities).map(|(row, probability)| Line { row, probability });
 
     let mut out = output::stdout();
     match arguments.output {
@@ -118,12 +127,18 @@ fn is_misuse(row: Row<'_>, column: usize) -> Result<bool, Error> {
     }
 }
 
-/// The cells of the columns called `names`, row after row, with NaN for an empty one.
-fn values(table: &Table, names: &[&str]) -> Result<Vec<f32>, Error> {
-    let columns: Vec<_> = names.iter().map(|name| table.column(name)).collect::<Result<_, _>>()?;
-    let cell = |row: Row<'_>, column| match row.text(column) {
-        "" => Ok(f32::NAN),
-        _ => row.number(column).map(|number| (number as f32).clamp(f32::MIN, f32::MAX)),
-    };
-    table.rows().flat_map(|row| columns.iter().map(move |&column| cell(row, column))).collect()
+fn find(table: &Table, names: &[&str]) -> Result<Vec<usize>, Error> {
+    names.iter().map(|name| table.column(name)).collect()
+}
+
+/// The cells of `columns`, row after row, with NaN for an empty one.
+fn values<'a>(rows: impl ExactSizeIterator<Item = Row<'a>>, columns: &[usize]) -> Result<Vec<f32>, Error> {
+    let mut values = Vec::with_capacity(rows.len() * columns.len());
+    for row in rows {
+        for &column in columns {
+            let number = if row.text(column).is_empty() { f64::NAN } else { row.number(column)? };
+            values.push((number as f32).clamp(f32::MIN, f32::MAX));
+        }
+    }
+    Ok(values)
 }

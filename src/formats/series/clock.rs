@@ -7,15 +7,14 @@ use std::sync::LazyLock;
 use regex::Regex;
 
 use super::{split_unit, time};
-use crate::formats::table::Table;
+use crate::formats::table::{Table, pattern};
 
 /// The column of times, or a column of dates and one of times of day; none of those `taken`.
 pub fn columns(table: &Table, taken: &[usize]) -> Vec<usize> {
     static TITLE: LazyLock<Regex> = LazyLock::new(|| {
-        Regex::new(
+        pattern(
             r"(?i)^[@_#\s]*((unix|epoch)[ _-]?)?(t|ts|time([ _-]?stamp)?|date([ _-]?time)?|clock|epoch|unix|step)([ _-]*(\(.*\)|utc|[mnu]?s))?$",
         )
-        .expect("the pattern is valid")
     });
     let Some(first) = table.rows().next() else { return Vec::new() };
     let titled: Vec<bool> = table.header().map(|title| TITLE.is_match(title)).collect();

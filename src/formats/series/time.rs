@@ -7,7 +7,7 @@ use std::{collections::VecDeque, sync::LazyLock};
 use jiff::civil::Date;
 use regex::Regex;
 
-use crate::formats::table::{Error, Row, Table};
+use crate::formats::table::{Error, Row, Table, pattern};
 
 /// Tried on a date whose parts have been put between single spaces. Two-digit years go first: `%Y` takes them too.
 const DATES: [&str; 16] = [
@@ -31,10 +31,6 @@ const DATES: [&str; 16] = [
 const DAY: f64 = 86_400.0;
 /// A step's usual length is the median of this many before it.
 const RECENT: usize = 9;
-
-fn pattern(text: &str) -> Regex {
-    Regex::new(text).expect("the pattern is valid")
-}
 
 /// How many of their unit make a second, if all `numbers` are Unix times from 2001 to 2096.
 pub fn unix_scale(numbers: &[f64]) -> Option<f64> {
