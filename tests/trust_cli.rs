@@ -99,6 +99,42 @@ fn every_form_of_a_log_gives_the_same_templates() {
 }
 
 #[test]
+fn a_title_is_left_out_with_a_note_and_a_quoted_record_is_not_a_format() {
+    let docker = format!("{}\n", json!({"log": "took 3 ms\n", "stream": "stdout"}));
+    let folder = Folder::new();
+    folder.write("docker", format!("# From node 7\n\n{}", docker.repeat(2)));
+    folder.write("sessions", "Monday's jobs\n".to_owned() + &"job,open\n".repeat(6));
+    for (arguments, text, note) in [
+        ("templates docker", "took *", "above line 3"),
+        ("templates docker --format docker", "took *", "above line 3"),
+        ("templates sessions --format sessions", "#open", "above line 2"),
+    ] {
+        assert_eq!(folder.column(arguments, "text")[0], text);
+        assert!(String::from_utf8(folder.run(arguments).stderr).unwrap().contains(note), "{arguments}");
+    }
+    folder.write("text", format!("cannot ship\n{docker}retrying\n"));
+    assert_eq!(folder.column("templates text", "line"), [1, 2, 3]);
+}
+
+#[test]
+fn every_line_of_a_long_log_gets_its_own_number_and_template() {
+    let text = Folder::new().write("log", "up\n\ndown\n".repeat(100_000)).text("templates log -o json");
+    assert_eq!(text.lines().count(), 200_000);
+    let end = [r#"{"template":2,"text":"down","line":300000}"#, r#"{"template":1,"text":"up","line":299998}"#];
+    assert!(text.lines().rev().take(2).eq(end));
+}
+
+#[test]
+fn the_table_counts_every_finding_and_shows_the_lowest() {
+    let (folder, shell) = (Folder::new(), "uid=0(root) gid=0(root)\n");
+    folder.write("normal", orders(100)).text("learn normal --model m");
+    let window = |foreign| orders(20 - foreign / 5) + &shell.repeat(foreign);
+    let table = folder.write("later", window(30).repeat(45) + &window(80).repeat(2)).text("score later --model m");
+    assert!(table.contains("47 windows: 0 Trusted, 0 Suspect, 47 Untrusted") && table.contains("4601-4700"), "{table}");
+    assert_eq!(table.matches("never seen before").count(), 40);
+}
+
+#[test]
 fn invalid_utf8_and_a_huge_line_do_not_stop_a_log() {
     let contents = [&b"bad \xff\xfe bytes\n"[..], &b"long ".repeat(4 << 20), b"\nbad \xc0 bytes\n"].concat();
     assert_eq!(Folder::new().write("log", contents).column("templates log", "template"), [1, 2, 1]);

@@ -30,12 +30,17 @@ pub enum Output {
 
 /// Buffered standard output.
 pub fn stdout() -> impl Write {
-    io::BufWriter::new(io::stdout().lock())
+    io::BufWriter::with_capacity(1 << 16, io::stdout().lock())
+}
+
+/// Writes `value` as JSON.
+pub fn json(out: &mut impl Write, value: &impl Serialize) -> io::Result<()> {
+    Ok(value.serialize(&mut Serializer::with_formatter(out, Inert))?)
 }
 
 /// Writes `value` as one line of JSON.
 pub fn json_line(out: &mut impl Write, value: &impl Serialize) -> io::Result<()> {
-    value.serialize(&mut Serializer::with_formatter(&mut *out, Inert))?;
+    json(out, value)?;
     out.write_all(b"\n")
 }
 

@@ -1,11 +1,11 @@
-//! What the operator gathers from a workload's samples, in bounded memory, and learning from it.
+//! What the operator gathers from a workload's samples, in bounded memory.
 
 use std::{collections::VecDeque, hash::BuildHasher};
 
 use foldhash::quality::FixedState;
 
 use super::{
-    Error, Model, Sample, stream,
+    Sample, stream,
     text::{ShapeId, Shapes},
 };
 
@@ -98,12 +98,4 @@ impl Corpus {
         let kept = self.runs.iter().chain(self.open.iter().map(|(_, run)| run));
         kept.flat_map(|joined| joined.split(|&shape| shape == SEAM)).map(<[_]>::to_vec).collect()
     }
-}
-
-/// Learns a model of the stream that `corpus` was sampled from.
-///
-/// After a rollout, `previous` is the old image's model. Training starts from its weights and its events are kept, so
-/// that a rare line which only it saw is still no alarm.
-pub fn learn(corpus: &Corpus, previous: Option<&Model>, seed: u64) -> Result<Model, Error> {
-    stream::learn(&corpus.shapes(), &corpus.runs(), previous, seed)
 }

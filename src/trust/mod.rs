@@ -4,9 +4,12 @@
 //! [`Monitor`], or whole sessions. In a cluster, a [`Sampler`] on each node feeds a [`Corpus`] from which to [`learn`];
 //! offline, a [`Recording`] takes its place.
 
+mod census;
 mod corpus;
 mod lstm;
 mod model;
+mod monitor;
+mod predictor;
 mod recording;
 mod sample;
 mod session;
@@ -16,11 +19,13 @@ mod tests;
 mod text;
 mod verdict;
 
-pub use corpus::{Corpus, MIN_EVENTS, learn};
-pub use model::{Model, Summary};
-pub use recording::{Recording, Template};
+pub use census::{Census, Template};
+pub use corpus::{Corpus, MIN_EVENTS};
+pub use model::{Model, Summary, learn};
+pub use monitor::{BATCH, Monitor};
+pub use recording::Recording;
 pub use sample::{Sample, Sampler};
-pub use stream::{FEWEST_EVENTS, FEWEST_WITHOUT_SLACK, Monitor, WINDOW};
+pub use stream::{FEWEST_EVENTS, FEWEST_WITHOUT_SLACK, WINDOW};
 pub use text::Line;
 pub use verdict::{Assessment, Evidence};
 

@@ -2,6 +2,7 @@
 
 use std::{
     borrow::Cow,
+    collections::BTreeMap,
     io::{Read, Write},
     path::PathBuf,
     process::ExitCode,
@@ -16,7 +17,7 @@ use super::source::{Source, Span};
 use crate::{
     cli::output::{self, Output},
     domain::{TrustScore, TrustState},
-    trust::{self, Assessment, Evidence, Line, Model, Monitor, WINDOW},
+    trust::{self, Assessment, BATCH, Evidence, Line, Model, Monitor, WINDOW},
 };
 
 /// More than any model takes.
@@ -58,32 +59,56 @@ struct Row<'a> {
     evidence: Vec<Evidence>,
 }
 
+/// The rows so far, counted.
+#[derive(Default)]
+struct Findings<'a> {
+    total: usize,
+    suspect: usize,
+    untrusted: usize,
+    /// The worst of those that are not Trusted, by score and place.
+    lowest: BTreeMap<(TrustScore, usize), Row<'a>>,
+}
+
+impl<'a> Findings<'a> {
+    fn add(&mut self, row: Row<'a>) {
+        self.total += 1;
+        match row.state {
+            TrustState::Trusted => return,
+            TrustState::Untrusted => self.untrusted += 1,
+            _ => self.suspect += 1,
+        }
+        self.lowest.insert((row.score, self.total), row);
+        if self.lowest.len() > MAX_ROWS {
+            self.lowest.pop_last();
+        }
+    }
+}
+
 impl Score {
     pub fn run(self) -> anyhow::Result<ExitCode> {
         let model = Arc::new(self.load().with_context(|| self.model.display().to_string())?);
-        let (mut out, mut findings, mut total) = (output::stdout(), Vec::new(), 0);
-        let (mut worst, by_session) = (TrustState::Trusted, self.source.has_sessions());
+        let (mut out, mut findings, by_session) = (output::stdout(), Findings::default(), self.source.has_sessions());
         let report = |Span { log, id, first_line, last_line }, Assessment { score, state, evidence, .. }| {
             let file = self.source.logs[log].to_string_lossy();
             let row = Row { id, file, first_line, last_line, score, state, evidence };
-            (total, worst) = (total + 1, worst.max(state));
             match self.output {
                 Output::Json if by_session => output::json_line(&mut out, &row)?,
                 // The log may be a pipe that stays open.
                 Output::Json => output::json_line(&mut out, &row).and_then(|()| out.flush())?,
-                Output::Table => findings.extend((state != TrustState::Trusted).then_some(row)),
+                Output::Table => {}
             }
+            findings.add(row);
             Ok(())
         };
         if by_session { self.sessions(&model, report) } else { self.windows(&model, report) }?;
-        anyhow::ensure!(total > 0, "nothing to score: the logs are empty");
+        anyhow::ensure!(findings.total > 0, "nothing to score: the logs are empty");
         if self.output == Output::Table {
-            self.print(&mut out, findings, total, if by_session { "session" } else { "window" })?;
+            self.print(&mut out, &findings, if by_session { "session" } else { "window" })?;
         }
         out.flush()?;
         let failed = self.fail_on.is_some_and(|state| match state {
-            FailOn::Suspect => worst >= TrustState::Suspect,
-            FailOn::Untrusted => worst == TrustState::Untrusted,
+            FailOn::Suspect => findings.suspect + findings.untrusted > 0,
+            FailOn::Untrusted => findings.untrusted > 0,
         });
         Ok(if failed { output::FINDINGS.into() } else { ExitCode::SUCCESS })
     }
@@ -114,34 +139,32 @@ impl Score {
         for (log, path) in self.source.logs.iter().enumerate() {
             let mut monitor = Monitor::new(model.clone()).map_err(with_advice)?;
             let mut close = |monitor: &mut Monitor, numbers: &mut Vec<usize>| {
-                let Some(assessment) = monitor.assess_latest()? else { return Ok(()) };
-                windows += 1;
-                let span = Span {
-                    log,
-                    id: windows.to_string(),
-                    first_line: numbers[0],
-                    last_line: numbers[numbers.len() - 1],
-                };
+                for (assessment, lines) in monitor.assess_windows()?.into_iter().zip(numbers.chunks(WINDOW)) {
+                    windows += 1;
+                    let (first_line, last_line) = (lines[0], lines[lines.len() - 1]);
+                    report(Span { log, id: windows.to_string(), first_line, last_line }, assessment)?;
+                }
                 numbers.clear();
-                report(span, assessment)
+                Ok(())
             };
+            // Each run of the network has a price of its own, but a pipe may take long to fill a batch.
+            let batch = if path != "-" && path.is_file() { BATCH } else { WINDOW };
             let mut numbers = Vec::new();
             self.source.lines(path, |number, line| {
                 check_form(model, line)?;
                 monitor.push_line(line);
                 numbers.push(number);
-                if numbers.len() == WINDOW { close(&mut monitor, &mut numbers) } else { Ok(()) }
+                if numbers.len() == batch { close(&mut monitor, &mut numbers) } else { Ok(()) }
             })?;
             close(&mut monitor, &mut numbers)?;
         }
         Ok(())
     }
 
-    fn print(&self, out: &mut impl Write, findings: Vec<Row<'_>>, total: usize, unit: &str) -> anyhow::Result<()> {
+    fn print(&self, out: &mut impl Write, findings: &Findings<'_>, unit: &str) -> anyhow::Result<()> {
         let mut table = output::table(&[&unit.to_uppercase(), "LINES", "SCORE", "STATE", "EVIDENCE"]);
-        let mut worst: Vec<_> = findings.iter().enumerate().collect();
-        worst.sort_by_key(|(_, row)| row.score);
-        worst.truncate(MAX_ROWS);
+        let Findings { total, suspect, untrusted, ref lowest } = *findings;
+        let mut worst: Vec<_> = lowest.iter().map(|(&(_, place), row)| (place, row)).collect();
         worst.sort_by_key(|&(place, _)| place);
         for (_, row) in worst {
             let file = if self.source.logs.len() > 1 { format!("{}:", row.file) } else { String::new() };
@@ -154,14 +177,13 @@ impl Score {
                 Cell::new(row.evidence.iter().take(3).map(describe).collect::<Vec<_>>().join("\n")),
             ]);
         }
-        if !findings.is_empty() {
+        if !lowest.is_empty() {
             writeln!(out, "{}\n", table.trim_fmt())?;
         }
-        let untrusted = findings.iter().filter(|row| row.state == TrustState::Untrusted).count();
-        let (trusted, suspect) = (total - findings.len(), findings.len() - untrusted);
+        let trusted = total - suspect - untrusted;
         let plural = if total == 1 { "" } else { "s" };
         writeln!(out, "{total} {unit}{plural}: {trusted} Trusted, {suspect} Suspect, {untrusted} Untrusted.")?;
-        if findings.len() > MAX_ROWS {
+        if suspect + untrusted > MAX_ROWS {
             writeln!(out, "The {MAX_ROWS} lowest scores are shown; -o json prints all.")?;
         }
         Ok(())

@@ -8,9 +8,10 @@ use foldhash::HashMap;
 use regex::bytes::Regex;
 
 use crate::{
+    cli::output::printable,
     formats::{
         input,
-        logs::{self, Entry, Format},
+        logs::{self, Entry, Format, Session},
     },
     trust::{Line, Recording},
 };
@@ -73,7 +74,7 @@ impl Source {
         let Sessions { mut recording, mut spans } = Sessions::default();
         for (log, path) in self.logs.iter().enumerate() {
             entries(path, self.format, |line, entry| {
-                if let Entry::Session { id, events } = entry {
+                if let Entry::Session(Session { id, events }) = entry {
                     ensure!(!events.contains(','), "line {line} has commas between events; use spaces");
                     ensure!(!events.trim().is_empty(), "line {line} has no events after its comma");
                     events.split_whitespace().for_each(|name| recording.push(spans.len(), Line::Name(name)));
@@ -133,7 +134,9 @@ pub fn lines(
     entries(path, format, |number, entry| match entry {
         Entry::Text(text) => each(number, Line::Text(text)),
         Entry::Name(name) => each(number, Line::Name(name)),
-        Entry::Session { events, .. } => events.split_whitespace().try_for_each(|name| each(number, Line::Name(name))),
+        Entry::Session(session) => {
+            session.events.split_whitespace().try_for_each(|name| each(number, Line::Name(name)))
+        }
     })
 }
 
@@ -143,7 +146,10 @@ fn entries(
     each: impl FnMut(usize, Entry<'_>) -> anyhow::Result<()>,
 ) -> anyhow::Result<()> {
     let read = || logs::read(input::open(path)?, format, each);
-    read().with_context(|| path.display().to_string())
+    if let Some(note) = read().with_context(|| path.display().to_string())? {
+        eprintln!("wardkeep: {}: {note}", printable(&path.to_string_lossy()));
+    }
+    Ok(())
 }
 
 fn compile(key: &str) -> anyhow::Result<Regex> {

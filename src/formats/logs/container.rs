@@ -22,10 +22,6 @@ impl Parts {
             emit(&std::mem::take(joined));
         }
     }
-
-    fn flush(&mut self, mut emit: impl FnMut(&[u8])) {
-        std::mem::take(&mut self.0).iter().filter(|joined| !joined.is_empty()).for_each(|joined| emit(joined));
-    }
 }
 
 /// Reads the files under `/var/log/pods`: `TIME STREAM TAG CONTENT`.
@@ -42,9 +38,9 @@ impl Cri {
         }
     }
 
-    /// Emits the lines that were left unfinished.
-    pub(super) fn flush(&mut self, emit: impl FnMut(&[u8])) {
-        self.0.flush(emit);
+    /// What each stream has left unfinished.
+    pub(super) fn unfinished(self) -> [Vec<u8>; 2] {
+        self.0.0
     }
 
     /// A record's stream, whether it ends a line, and its content.
@@ -84,13 +80,18 @@ impl Docker {
         }
     }
 
-    pub fn flush(&mut self, emit: impl FnMut(&[u8])) {
-        self.0.flush(emit);
+    pub fn unfinished(self) -> [Vec<u8>; 2] {
+        self.0.0
     }
 
     pub fn parse(record: &[u8]) -> Option<DockerRecord<'_>> {
-        serde_json::from_slice(record).ok()
+        json(record)
     }
+}
+
+/// `record` as a `T`, if it is one. One check that all of it is UTF-8 is quicker than one for each name and value.
+pub fn json<'a, T: Deserialize<'a>>(record: &'a [u8]) -> Option<T> {
+    serde_json::from_str(str::from_utf8(record).ok()?).ok()
 }
 
 #[cfg(test)]

@@ -1,11 +1,14 @@
 //! The systemd journal: one of its own files, or what `journalctl -o json` prints.
 
-use std::io::{self, Read};
+use std::{
+    borrow::Cow,
+    io::{self, Read},
+};
 
 use sdjournal::{EntryRef, Journal, SdJournalError};
 use serde::Deserialize;
 
-use super::Error;
+use super::{Error, container::json};
 
 /// The start of the journal's own binary files.
 pub const MAGIC: &[u8] = b"LPKSHHRH";
@@ -14,27 +17,28 @@ const MAX_FILE: u64 = 1 << 30;
 
 #[derive(Deserialize)]
 #[serde(rename_all = "SCREAMING_SNAKE_CASE")]
-struct Entry {
+struct Entry<'a> {
     /// Every entry has it, and no application's own JSON does.
     #[serde(rename = "__REALTIME_TIMESTAMP")]
     _time: serde::de::IgnoredAny,
-    message: Option<Field>,
-    syslog_identifier: Option<Field>,
+    #[serde(borrow)]
+    message: Option<Field<'a>>,
+    syslog_identifier: Option<Field<'a>>,
     #[serde(rename = "_COMM")]
-    command: Option<Field>,
+    command: Option<Field<'a>>,
 }
 
 #[derive(Deserialize)]
 #[serde(untagged)]
-enum Field {
-    Text(String),
+enum Field<'a> {
+    Text(#[serde(borrow)] Cow<'a, str>),
     /// A value with control characters or invalid UTF-8.
     Bytes(Vec<u8>),
     /// A field that the entry has several times.
-    Several(Vec<Field>),
+    Several(Vec<Field<'a>>),
 }
 
-impl Field {
+impl Field<'_> {
     fn bytes(&self) -> &[u8] {
         match self {
             Self::Text(text) => text.as_bytes(),
@@ -44,11 +48,15 @@ impl Field {
     }
 }
 
-/// `program message`, if `record` is an entry of the journal.
-pub fn line(record: &[u8]) -> Option<Vec<u8>> {
-    let entry: Entry = serde_json::from_slice(record).ok()?;
-    let fields = [entry.syslog_identifier.or(entry.command), entry.message];
-    Some(fields.iter().flatten().map(Field::bytes).collect::<Vec<_>>().join(&b' '))
+/// `program message` in `buffer`, if `record` is an entry of the journal.
+pub fn line<'a>(record: &[u8], buffer: &'a mut Vec<u8>) -> Option<&'a [u8]> {
+    let entry: Entry<'_> = json(record)?;
+    buffer.clear();
+    for field in [entry.syslog_identifier.or(entry.command), entry.message].iter().flatten() {
+        buffer.push(b' ');
+        buffer.extend(field.bytes());
+    }
+    Some(buffer.get(1..).unwrap_or_default())
 }
 
 /// The program and the message of an entry.

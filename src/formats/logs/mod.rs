@@ -1,37 +1,30 @@
 //! Log files into lines, named events or sessions.
 
 mod container;
+mod head;
 mod journal;
+mod records;
+mod sessions;
 mod windows;
 
 use std::io::{self, BufRead, Read};
 
 use bstr::ByteSlice;
-pub use container::Cri;
-use container::Docker;
-pub use journal::journal_entry;
 
-/// Only this many bytes of a line of the file are read.
-const MAX_RECORD: usize = 16 << 20;
+pub use self::{
+    container::Cri,
+    head::{Format, Note},
+    journal::journal_entry,
+    sessions::Session,
+};
+use self::{
+    container::Docker,
+    head::Layout,
+    records::{MAX_RECORD, Records, is_blank},
+};
+
 /// This many bytes tell a binary file from text.
 const SNIFFED: u64 = 512;
-
-/// The form of a log.
-#[derive(Clone, Copy, Debug, PartialEq, clap::ValueEnum)]
-pub enum Format {
-    /// One message a line: syslog, klog, JSON, logfmt, access logs and any other text
-    Text,
-    /// Files under /var/log/pods
-    Cri,
-    /// Docker's json-file driver
-    Docker,
-    /// A journal file, or the output of `journalctl -o json`
-    Journal,
-    /// Windows event logs
-    Evtx,
-    /// One sequence a line: an optional `id,` and then event names between spaces
-    Sessions,
-}
 
 /// A log cannot be read.
 #[derive(Debug, thiserror::Error)]
@@ -67,128 +60,61 @@ pub enum Entry<'a> {
     /// The name of an event that has no text.
     Name(&'a str),
     /// A whole session.
-    Session {
-        /// Its id, if it has one.
-        id: Option<&'a str>,
-        /// The names of its events, between spaces.
-        events: &'a str,
-    },
+    Session(Session<'a>),
 }
 
 /// Hands each entry of `log` to `each`, with the number of the line that ends it, counted from 1.
 ///
-/// Without a `format`, the first line decides. Later lines of another form, such as a torn last one, are plain text.
+/// Without a `format`, the first lines decide. Later lines of another form, such as a torn last one, are plain text.
 pub fn read<E: From<Error>>(
     mut log: impl BufRead,
-    mut format: Option<Format>,
+    format: Option<Format>,
     mut each: impl FnMut(usize, Entry<'_>) -> Result<(), E>,
-) -> Result<(), E> {
+) -> Result<Option<Note>, E> {
     let mut start = Vec::new();
     log.by_ref().take(SNIFFED).read_to_end(&mut start).map_err(Error::from)?;
-    let log = &mut start.chain(log);
+    let log = start.chain(log);
     if format.map_or(start.starts_with(windows::MAGIC), |format| format == Format::Evtx) {
-        return windows::names(log)?.iter().zip(1..).try_for_each(|(name, number)| each(number, Entry::Name(name)));
+        windows::names(log)?.iter().zip(1..).try_for_each(|(name, number)| each(number, Entry::Name(name)))?;
+        Ok(None)
+    } else if start.starts_with(journal::MAGIC) && format.is_none_or(|format| format == Format::Journal) {
+        journal::read_file(log, |number, line| message(&mut each, number, line))?;
+        Ok(None)
+    } else if start.split(|&byte| byte == 0).filter(|it| !it.is_empty()).count() > 4 {
+        // One run of zeros is what a crash or a truncation leaves in a text file; several are not.
+        Err(Error::Binary.into())
+    } else {
+        read_lines(Records::new(log), format, each)
     }
-    if start.starts_with(journal::MAGIC) && format.is_none_or(|format| format == Format::Journal) {
-        return journal::read_file(
-            log,
-            |number, line| if is_blank(line) { Ok(()) } else { each(number, Entry::Text(line)) },
-        );
-    }
-    // One run of zeros is what a crash or a truncation leaves in a text file; several are not.
-    if start.split(|&byte| byte == 0).filter(|it| !it.is_empty()).count() > 4 {
-        return Err(Error::Binary.into());
-    }
+}
+
+fn read_lines<E: From<Error>>(
+    mut records: Records<impl BufRead>,
+    named: Option<Format>,
+    mut each: impl FnMut(usize, Entry<'_>) -> Result<(), E>,
+) -> Result<Option<Note>, E> {
+    let head = records.head()?;
+    let Layout { format, titles, note } = Layout::of(&head, named)?;
     let (mut cri, mut docker, mut buffer) = (Cri::default(), Docker::default(), Vec::new());
-    let (mut number, mut checked) = (0, false);
-    loop {
-        let ended = !next_line(log, &mut buffer).map_err(Error::from)?;
-        number += usize::from(!ended);
-        let record = buffer.strip_suffix(b"\n").map_or(&buffer[..], |it| it.strip_suffix(b"\r").unwrap_or(it));
-        if number == 1 && !buffer.ends_with(b"\n") && record.trim_ascii().contains(&b'\r') {
-            return Err(Error::CarriageReturns.into());
-        }
-        if !checked && !is_blank(record) {
-            (format, checked) = (Some(settle(format, record).ok_or(Error::WrongFormat(number))?), true);
-        }
+    let mut unwrap = |number, record: &[u8]| {
         let mut outcome = Ok(());
-        let mut emit = |line: &[u8]| {
-            if outcome.is_ok() && !is_blank(line) {
-                outcome = each(number, Entry::Text(line));
-            }
-        };
+        let mut emit = |line: &[u8]| outcome = message(&mut each, number, line);
         match format {
-            _ if ended => {
-                cri.flush(&mut emit);
-                docker.flush(&mut emit);
-                return outcome;
-            }
-            _ if is_blank(record) => {}
-            None | Some(Format::Text | Format::Evtx) => emit(record),
-            Some(Format::Cri) => cri.feed(record, emit),
-            Some(Format::Docker) => docker.feed(record, emit),
-            Some(Format::Journal) => emit(journal::line(record).as_deref().unwrap_or(record)),
-            Some(Format::Sessions) if buffer.len() == MAX_RECORD => return Err(Error::TooLong(number).into()),
-            Some(Format::Sessions) => each(number, session(&record.to_str_lossy()))?,
+            Format::Text | Format::Evtx => emit(record),
+            Format::Cri => cri.feed(record, emit),
+            Format::Docker => docker.feed(record, emit),
+            Format::Journal => emit(journal::line(record, &mut buffer).unwrap_or(record)),
+            Format::Sessions if record.len() == MAX_RECORD => return Err(Error::TooLong(number).into()),
+            Format::Sessions => return each(number, Entry::Session(Session::parse(&record.to_str_lossy()))),
         }
-        outcome?;
-    }
-}
-
-fn next_line(log: &mut impl BufRead, line: &mut Vec<u8>) -> io::Result<bool> {
-    line.clear();
-    if log.take(MAX_RECORD as u64).read_until(b'\n', line)? == MAX_RECORD && !line.ends_with(b"\n") {
-        log.skip_until(b'\n')?;
-    }
-    Ok(!line.is_empty())
-}
-
-fn is_blank(line: &[u8]) -> bool {
-    line.trim_ascii_start().is_empty()
-}
-
-/// The format of a log that starts with `record`, unless that contradicts the one `named`.
-fn settle(named: Option<Format>, record: &[u8]) -> Option<Format> {
-    let found = match record {
-        _ if Cri::parse(record).is_some() => Format::Cri,
-        _ if Docker::parse(record).is_some() => Format::Docker,
-        _ if journal::line(record).is_some() => Format::Journal,
-        _ => Format::Text,
+        outcome
     };
-    match named {
-        Some(Format::Text | Format::Sessions) => named,
-        _ => Some(found).filter(|found| named.is_none_or(|named| named == *found)),
-    }
+    head[titles..].iter().try_for_each(|record| unwrap(record.number, &record.bytes))?;
+    let last = records.for_each(unwrap)?;
+    cri.unfinished().iter().chain(&docker.unfinished()).try_for_each(|line| message(&mut each, last, line))?;
+    Ok(note)
 }
 
-/// A spreadsheet may save the two columns in quotes, and with a semicolon or a tab between them.
-fn session(line: &str) -> Entry<'_> {
-    let is_two_columns = |(id, events): &(&str, &str)| !id.contains(' ') && !events.contains([';', '\t']);
-    let columns = line
-        .split_once(',')
-        .or_else(|| line.split_once(';').filter(is_two_columns))
-        // A tab may also stand between events, so only spaces after it show that it ends an id.
-        .or_else(|| line.split_once('\t').filter(is_two_columns).filter(|(_, events)| events.trim().contains(' ')));
-    let (id, events) = columns.unwrap_or(("", line));
-    Entry::Session { id: Some(unquoted(id)).filter(|id| !id.is_empty()), events: unquoted(events) }
-}
-
-fn unquoted(cell: &str) -> &str {
-    let cell = cell.trim();
-    cell.strip_prefix('"').and_then(|it| it.strip_suffix('"')).unwrap_or(cell)
-}
-
-#[cfg(test)]
-mod tests {
-    use super::*;
-
-    #[test]
-    fn a_session_is_the_same_however_a_spreadsheet_saved_it() {
-        for line in ["s1,a b", "s1;a b", "s1\ta b", r#""s1","a b""#, r#""s1";"a b""#] {
-            assert!(matches!(session(line), Entry::Session { id: Some("s1"), events: "a b" }), "{line}");
-        }
-        for line in ["a b", "a\tb", "a\tb\tc d", "a b;c"] {
-            assert!(matches!(session(line), Entry::Session { id: None, events } if events == line), "{line}");
-        }
-    }
+fn message<E>(each: &mut impl FnMut(usize, Entry<'_>) -> Result<(), E>, number: usize, line: &[u8]) -> Result<(), E> {
+    if is_blank(line) { Ok(()) } else { each(number, Entry::Text(line)) }
 }

@@ -22,7 +22,7 @@ const MAX_COMPARED: usize = 2000;
 type Tally = Vec<(EventId, u32)>;
 
 /// The tallies of normal sessions.
-#[derive(Serialize, Deserialize)]
+#[derive(Clone, Serialize, Deserialize)]
 pub struct Counts {
     /// The most frequent first.
     normal: Vec<Tally>,

@@ -13,9 +13,9 @@ use serde::{Deserialize, Serialize};
 
 use self::{counts::Counts, order::Surprise};
 use super::{
-    Assessment, Error, Evidence, Model,
+    Assessment, Error, Evidence,
     lstm::{Class, Network, Trainer, Weights},
-    model::{self, Profile},
+    predictor::Predictor,
     text::{EventId, ShapeId, Vocabulary, token},
     verdict::{Deviation, MAX_EVIDENCE, Scale},
 };
@@ -35,7 +35,7 @@ const SURPRISE_MARGIN: (f32, f32) = (0.25, 0.75);
 const END: &str = "(end of session)";
 
 /// What is normal in a session.
-#[derive(Serialize, Deserialize)]
+#[derive(Clone, Serialize, Deserialize)]
 pub struct Norms {
     /// Errors and warnings too rare to be normal. They count as unseen.
     doubted: Vec<EventId>,
@@ -53,7 +53,7 @@ impl Norms {
 }
 
 /// Learns from normal `sessions`.
-pub fn learn(shapes: &[(&str, u64)], sessions: &[Vec<ShapeId>], seed: u64) -> Result<Model, Error> {
+pub fn learn(shapes: &[(&str, u64)], sessions: &[Vec<ShapeId>], seed: u64) -> Result<(Predictor, Norms), Error> {
     if sessions.len() < MIN_SESSIONS {
         return Err(Error::TooLittle { found: sessions.len(), needed: MIN_SESSIONS, unit: "sessions" });
     }
@@ -79,7 +79,7 @@ pub fn learn(shapes: &[(&str, u64)], sessions: &[Vec<ShapeId>], seed: u64) -> Re
     let network = Network::new(&weights);
     let surprises = order::surprises(&network, &held_out)?.into_iter().map(|it| it.total);
 
-    let norms = model::Norms::Sessions(Norms {
+    let norms = Norms {
         doubted,
         counts,
         unseen: Scale::calibrate(unseen.collect(), QUANTILE, |lines| lines + 0.8),
@@ -87,20 +87,22 @@ pub fn learn(shapes: &[(&str, u64)], sessions: &[Vec<ShapeId>], seed: u64) -> Re
         surprise: Scale::calibrate(surprises.collect(), QUANTILE, |surprise| {
             surprise + (2.0 * surprise).clamp(SURPRISE_MARGIN.0, SURPRISE_MARGIN.1)
         }),
-    });
+    };
     let lines = shapes.iter().map(|(_, lines)| lines).sum();
-    Ok(Model { network, profile: Profile { lines, batches, vocabulary, norms } })
+    Ok((Predictor { vocabulary, network, lines, batches }, norms))
 }
 
 /// Judges each of `sessions`.
-pub fn assess(model: &Model, shapes: &[(&str, u64)], sessions: &[Vec<ShapeId>]) -> Result<Vec<Assessment>, Error> {
-    let Profile { vocabulary, norms: model::Norms::Sessions(norms), .. } = &model.profile else {
-        return Err(Error::NeedsStream);
-    };
+pub fn assess(
+    Predictor { vocabulary, network, .. }: &Predictor,
+    norms: &Norms,
+    shapes: &[(&str, u64)],
+    sessions: &[Vec<ShapeId>],
+) -> Result<Vec<Assessment>, Error> {
     let trusted = |shape| vocabulary.find(shape).filter(|event| !norms.doubted.contains(event));
     let event_of: Vec<_> = shapes.iter().map(|(shape, _)| trusted(shape)).collect();
     let known = known_events(&event_of, sessions);
-    let surprises = order::surprises(&model.network, &known.iter().map(Vec::as_slice).collect::<Vec<_>>())?;
+    let surprises = order::surprises(network, &known.iter().map(Vec::as_slice).collect::<Vec<_>>())?;
     let mut nearest = norms.counts.finder();
 
     let assess = |((lines, events), surprise): ((&Vec<ShapeId>, &Vec<EventId>), Surprise)| {

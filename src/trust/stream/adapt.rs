@@ -12,9 +12,9 @@ use super::{
 };
 use crate::domain::TrustState;
 use crate::trust::{
-    Error, Model, Sample,
+    Error, Sample,
     lstm::{Class, Network, State, Trainer},
-    model::{self, Profile},
+    predictor::Predictor,
     text::{EventId, ShapeId, Shapes, Vocabulary, token},
     verdict::Deviation,
 };
@@ -36,12 +36,12 @@ const MAX_FOLLOWED: usize = 128;
 type Run = Vec<EventId>;
 
 /// `model`, trained further on the last of `windows`.
-pub fn accept(model: &Model, windows: &[Sample], seed: u64) -> Result<Model, Error> {
-    let mut norms = model.stream_norms()?.clone();
+pub fn accept(model: &Predictor, old: &Norms, windows: &[Sample], seed: u64) -> Result<(Predictor, Norms), Error> {
+    let mut norms = old.clone();
     let mut table = Shapes::<BUDGET>::default();
     let windows: Vec<_> = windows.iter().rev().take(MAX_WINDOWS).map(|window| window.unpack(&mut table)).collect();
     let shapes = table.counted();
-    let vocabulary = model.profile.vocabulary.extended(&shapes, usize::MAX);
+    let vocabulary = model.vocabulary.extended(&shapes, usize::MAX);
     let runs = runs(&vocabulary, &shapes, &windows);
     if runs.is_empty() {
         return Err(Error::TooLittle { found: 0, needed: 1, unit: "windows" });
@@ -55,7 +55,7 @@ pub fn accept(model: &Model, windows: &[Sample], seed: u64) -> Result<Model, Err
         }
     }
     let (network, norms) = retrain(&model.network, &norms, &runs, seed)?;
-    Ok(successor(model, &runs, network, vocabulary, norms))
+    Ok((successor(model, &runs, network, vocabulary), norms))
 }
 
 /// `model` with what recurs in `windows` of trusted lines, if anything does.
@@ -63,12 +63,13 @@ pub fn accept(model: &Model, windows: &[Sample], seed: u64) -> Result<Model, Err
 /// Nobody has vouched for these lines, so it gives way less than [`accept`]: a new error or warning gets a limit, and
 /// old limits, the scales and what the order is held to stay as they are.
 pub fn follow(
-    model: &Model,
+    model: &Predictor,
+    old: &Norms,
     shapes: &[(&str, u64)],
     windows: &[Vec<ShapeId>],
     seed: u64,
-) -> Result<Option<Model>, Error> {
-    let (old, known) = (model.stream_norms()?, &model.profile.vocabulary);
+) -> Result<Option<(Predictor, Norms)>, Error> {
+    let known = &model.vocabulary;
     let room = MAX_FOLLOWED.saturating_sub(old.followed.len());
     let vocabulary = known.extended(&recurring(known, shapes, windows), room);
     let runs = runs(&vocabulary, shapes, windows);
@@ -87,7 +88,7 @@ pub fn follow(
         None if vocabulary.len() == known.len() => return Ok(None),
         None => padded,
     };
-    Ok(Some(successor(model, &runs, network, vocabulary, norms)))
+    Ok(Some((successor(model, &runs, network, vocabulary), norms)))
 }
 
 fn runs(vocabulary: &Vocabulary, shapes: &[(&str, u64)], windows: &[Vec<ShapeId>]) -> Vec<Run> {
@@ -97,10 +98,9 @@ fn runs(vocabulary: &Vocabulary, shapes: &[(&str, u64)], windows: &[Vec<ShapeId>
 }
 
 /// What `model` has become by learning `runs`.
-fn successor(model: &Model, runs: &[Run], network: Network, vocabulary: Vocabulary, norms: Norms) -> Model {
-    let lines = model.profile.lines.saturating_add(runs.iter().map(|run| run.len() as u64).sum());
-    let (batches, norms) = (model.profile.batches, model::Norms::Stream(norms));
-    Model { network, profile: Profile { lines, batches, vocabulary, norms } }
+fn successor(model: &Predictor, runs: &[Run], network: Network, vocabulary: Vocabulary) -> Predictor {
+    let lines = model.lines.saturating_add(runs.iter().map(|run| run.len() as u64).sum());
+    Predictor { vocabulary, network, lines, batches: model.batches }
 }
 
 /// Those of `shapes` that, alone or with others of their template, are in enough of `windows`.

@@ -4,8 +4,8 @@ use rand::Rng;
 
 use super::Norms;
 use crate::trust::{
-    Error, Model,
     lstm::Weights,
+    predictor::Predictor,
     text::{EventId, Vocabulary},
 };
 
@@ -21,9 +21,8 @@ pub struct Heritage<'a> {
 }
 
 impl<'a> Heritage<'a> {
-    pub fn of(model: &'a Model) -> Result<Self, Error> {
-        let (vocabulary, weights) = (&model.profile.vocabulary, model.network.weights());
-        Ok(Self { vocabulary, weights, norms: model.stream_norms()? })
+    pub fn of(old: &'a Predictor, norms: &'a Norms) -> Self {
+        Self { vocabulary: &old.vocabulary, weights: old.network.weights(), norms }
     }
 
     /// Whether the old model knew lines of this shape.

@@ -3,14 +3,15 @@
 use rand::{SeedableRng, rngs::ChaCha8Rng};
 
 use super::{
-    Norms, Order, WINDOW,
+    Norms, Order, STRETCH, WINDOW,
     heritage::Heritage,
     judge::{FULL, Judge, Level, Seen},
+    thinned,
 };
 use crate::trust::{
-    Error, Model,
+    Error,
     lstm::{Network, Trainer, Weights},
-    model::{self, Profile},
+    predictor::Predictor,
     text::{EventId, ShapeId, Vocabulary, token},
     verdict::Scale,
 };
@@ -21,12 +22,8 @@ pub const FEWEST_EVENTS: usize = 50;
 pub const FEWEST_FOR_ORDER: usize = 5 * WINDOW;
 /// With fewer lines than this, the held-out fifth does not fill a ledger, and so understates the normal level.
 pub const FEWEST_WITHOUT_SLACK: usize = 10 * WINDOW;
-/// The most lines in a piece, and in one run of the network.
-pub const STRETCH: usize = 10 * WINDOW;
 /// The stream is cut into about this many pieces, of which every fifth is held out.
 const PIECES: usize = 20;
-/// The most lines that the network reads to calibrate, or to see what it has learned.
-const MAX_CHECKED: usize = 20_000;
 /// The alarm is this many unexpected lines above one and a half times what held-out data reaches 1% of the time.
 const MARGIN: f32 = 12.0;
 /// A stream that is strange from end to end must raise the alarm, however noisy its normal behaviour.
@@ -38,10 +35,9 @@ const ROUTINE: (u64, u64) = (10, 50);
 pub fn learn(
     shapes: &[(&str, u64)],
     runs: &[Vec<ShapeId>],
-    previous: Option<&Model>,
+    heritage: Option<Heritage<'_>>,
     seed: u64,
-) -> Result<Model, Error> {
-    let heritage = previous.map(Heritage::of).transpose()?;
+) -> Result<(Predictor, Norms), Error> {
     let own = Vocabulary::learn(shapes);
     let first_inherited = own.len();
     let vocabulary = heritage.into_iter().fold(own, |own, old| old.events(own));
@@ -101,7 +97,7 @@ pub fn learn(
     norms.all = Scale::calibrate(levels.iter().map(|level| level.all).collect(), 0.99, alarm);
     norms.without_order = Scale::calibrate(levels.iter().map(|level| level.without_order).collect(), 0.99, alarm);
     norms.allowances = allowances(&known(&all));
-    Ok(Model { network, profile: Profile { lines, batches, vocabulary, norms: model::Norms::Stream(norms) } })
+    Ok((Predictor { vocabulary, network, lines, batches }, norms))
 }
 
 /// The charge to waive for each line, if `singles` of `lines` were the only ones of their kind.
@@ -111,11 +107,6 @@ pub fn learn(
 fn slack(singles: usize, lines: u64) -> u32 {
     let unseen = (singles as f32 + 2.0 * (singles as f32 + 1.0).sqrt()) / lines as f32;
     if lines < FEWEST_WITHOUT_SLACK as u64 { ((1.5 * unseen).min(0.5) * FULL as f32) as u32 } else { 0 }
-}
-
-/// Evenly spaced stretches of `lines`, about `MAX_CHECKED` in all.
-pub fn thinned<T: Copy>(lines: &[T]) -> impl Iterator<Item = T> {
-    lines.chunks(STRETCH).step_by(lines.len().div_ceil(MAX_CHECKED).max(1)).flatten().copied()
 }
 
 /// The ledger's level after each of `lines`.

@@ -9,7 +9,6 @@ mod evidence;
 mod heritage;
 mod judge;
 mod learn;
-mod monitor;
 mod order;
 
 use std::ops::Range;
@@ -17,11 +16,14 @@ use std::ops::Range;
 use serde::{Deserialize, Serialize};
 
 pub use adapt::{accept, follow};
+pub use drift::Drift;
+pub use evidence::evidence;
+pub use heritage::Heritage;
+pub use judge::{Judge, Judged, Ledger, Seen};
 pub use learn::{FEWEST_EVENTS, FEWEST_FOR_ORDER, FEWEST_WITHOUT_SLACK, learn};
-pub use monitor::Monitor;
 
 use self::{
-    judge::{Fault, Judged, Level, charged},
+    judge::{Fault, Level, charged},
     order::Order,
 };
 use super::{
@@ -33,6 +35,10 @@ use crate::domain::TrustState;
 
 /// Lines in a window.
 pub const WINDOW: usize = 100;
+/// The most lines in a piece of training data, and in one run of the network.
+const STRETCH: usize = 10 * WINDOW;
+/// The most lines that the network reads to calibrate, or to see what it has learned.
+const MAX_CHECKED: usize = 20_000;
 /// Where work overlaps, order alone gets no further than this, which lowers the score and leaves the state alone.
 const MAX_DISORDER: f32 = 0.5;
 /// A few lines are out of order by chance. A window needs this many more than is normal to show a new order.
@@ -86,10 +92,15 @@ impl Norms {
     }
 
     /// The state at `level` of a stream that was in state `before`, and how far it deviates.
-    fn rate(&self, level: Level, before: TrustState) -> (TrustState, Deviation) {
+    pub fn rate(&self, level: Level, before: TrustState) -> (TrustState, Deviation) {
         let [all, without_order] =
             [self.all.deviation(level.all).0, self.without_order.deviation(level.without_order).0];
         let worst = Deviation(without_order.max(if self.order.overlaps { all.min(MAX_DISORDER) } else { all }));
         (if self.order.overlaps { Deviation(without_order) } else { worst }.state(before), worst)
     }
+}
+
+/// Evenly spaced stretches of `lines`, about `MAX_CHECKED` in all.
+fn thinned<T: Copy>(lines: &[T]) -> impl Iterator<Item = T> {
+    lines.chunks(STRETCH).step_by(lines.len().div_ceil(MAX_CHECKED).max(1)).flatten().copied()
 }

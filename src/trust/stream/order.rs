@@ -2,7 +2,7 @@
 
 use serde::{Deserialize, Serialize};
 
-use super::learn::{STRETCH, thinned};
+use super::{STRETCH, thinned};
 use crate::trust::{
     Error,
     lstm::{Class, Network, State},

@@ -40,8 +40,10 @@ fn a_rollout_keeps_the_old_models_rare_lines_and_their_limits() {
 fn a_rollout_starts_from_the_old_weights_whatever_the_new_ids() {
     // Reversed, the events are the same but each has another id.
     let events = (0..STEPS.len() as u16).rev();
-    let weights = WORKER.network.weights().handed_on(&events.clone().map(Some).collect::<Vec<_>>(), &mut Web::new(0).0);
-    let id_of = |step: &str| events.clone().position(|it| WORKER.profile.vocabulary.shape(it).contains(step)).unwrap();
+    let weights =
+        WORKER.predictor.network.weights().handed_on(&events.clone().map(Some).collect::<Vec<_>>(), &mut Web::new(0).0);
+    let id_of =
+        |step: &str| events.clone().position(|it| WORKER.predictor.vocabulary.shape(it).contains(step)).unwrap();
     let job = STEPS.map(|step| lstm::Class::of(id_of(step) as u16));
     let network = lstm::Network::new(&weights);
     let forecasts = network.predict(&job.repeat(2), &mut lstm::State::new(1)).unwrap();
@@ -56,7 +58,7 @@ fn many_rollouts_keep_the_latest_events_in_bounded_room() {
     assert_eq!(models[7].summary().templates, models[5].summary().templates);
     assert!(models[7].to_bytes().len() < 48 << 10);
 
-    let knows = |number: usize| models[7].profile.vocabulary.find(&kind(100 * number + 1)).is_some();
+    let knows = |number: usize| models[7].predictor.vocabulary.find(&kind(100 * number + 1)).is_some();
     assert_eq!([0, 4, 5, 6, 7].map(knows), [false, true, true, true, true]);
 }
 

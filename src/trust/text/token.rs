@@ -7,6 +7,12 @@ pub const ANY_SEGMENT: &str = "/*";
 /// The shape of every frame of a stack trace.
 pub const FRAME: &str = "at *";
 
+/// The tokens of `shape`.
+pub fn split(shape: &str) -> impl Iterator<Item = &str> {
+    // Tokens are too short for the search that `split(' ')` starts for each.
+    shape.split_ascii_whitespace()
+}
+
 /// Whether `token` stands for something else.
 pub fn is_wildcard(token: &str) -> bool {
     token == ANY || token == ANY_SEGMENT
@@ -60,12 +66,12 @@ pub fn is_pinned(token: &str) -> bool {
 
 /// Whether `shape` reports that something went wrong.
 pub fn reports_trouble(shape: &str) -> bool {
-    shape.split(' ').any(is_trouble)
+    split(shape).any(is_trouble)
 }
 
 /// Whether `shape` reports a request.
 pub fn reports_request(shape: &str) -> bool {
-    shape.split(' ').any(is_segment)
+    split(shape).any(is_segment)
 }
 
 /// Whether `shape` reports that a program starts, reloads or stops.
@@ -92,13 +98,13 @@ pub fn reports_start_or_stop(shape: &str) -> bool {
         "exiting",
         "exited",
     ];
-    !reports_request(shape) && shape.split(' ').any(|token| is_one_of(token, &WORDS))
+    !reports_request(shape) && split(shape).any(|token| is_one_of(token, &WORDS))
 }
 
 /// `shape` without a request's path and status, and with one wildcard for each run of them.
 pub fn statement(shape: &str) -> String {
     let blank = |token| if is_segment(token) || is_status(token.as_bytes()) { ANY } else { token };
-    let mut tokens: Vec<&str> = shape.split(' ').map(blank).collect();
+    let mut tokens: Vec<&str> = split(shape).map(blank).collect();
     tokens.dedup_by(|a, b| *a == ANY && *b == ANY);
     tokens.join(" ")
 }
@@ -107,7 +113,7 @@ pub fn statement(shape: &str) -> String {
 pub fn display(shape: &str) -> String {
     let mut text = String::with_capacity(shape.len());
     let mut before = "=";
-    for token in shape.split(' ') {
+    for token in split(shape) {
         if !(before.ends_with('=') || is_segment(before) && is_segment(token)) {
             text.push(' ');
         }

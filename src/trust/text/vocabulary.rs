@@ -1,8 +1,8 @@
 //! The events that a model knows. They are frozen with it, so that every node gives a line the same id.
 
-use std::cmp::Reverse;
+use std::{cmp::Reverse, hash::BuildHasher};
 
-use foldhash::HashMap;
+use foldhash::{HashMap, fast::FixedState};
 use serde::{Deserialize, Serialize};
 
 use super::{
@@ -26,8 +26,8 @@ const MAX_CASES: usize = 32;
 pub struct Vocabulary {
     events: Vec<String>,
     ids: HashMap<String, EventId>,
-    /// Events with wildcards, by their number of tokens.
-    patterns: HashMap<usize, Vec<EventId>>,
+    /// Events with wildcards, by their number of tokens, each with its [`signature`].
+    patterns: HashMap<usize, Vec<(u64, EventId)>>,
 }
 
 impl Vocabulary {
@@ -68,8 +68,9 @@ impl Vocabulary {
 
     fn push(&mut self, shape: String) {
         let id = self.len() as EventId;
-        if shape.split(' ').any(is_wildcard) {
-            self.patterns.entry(shape.split(' ').count()).or_default().push(id);
+        if token::split(&shape).any(is_wildcard) {
+            let (tokens, words) = signature(&shape);
+            self.patterns.entry(tokens).or_default().push((words, id));
         }
         self.ids.insert(shape.clone(), id);
         self.events.push(shape);
@@ -78,8 +79,9 @@ impl Vocabulary {
     /// The event of a line with this shape: the one that it matches most closely, if any.
     pub fn find(&self, shape: &str) -> Option<EventId> {
         self.ids.get(shape).copied().or_else(|| {
-            let patterns = self.patterns.get(&shape.split(' ').count())?;
-            patterns.iter().filter_map(|&id| Some((stood_in(self.shape(id), shape)?, id))).min().map(|(_, id)| id)
+            let (tokens, words) = signature(shape);
+            let candidates = self.patterns.get(&tokens)?.iter().filter(|(needed, _)| needed & !words == 0);
+            candidates.filter_map(|&(_, id)| Some((stood_in(self.shape(id), shape)?, id))).min().map(|(_, id)| id)
         })
     }
 
@@ -110,10 +112,17 @@ fn events_of<'a>(template: &'a Template, shapes: &[(&'a str, u64)]) -> Vec<(&'a 
     events
 }
 
+/// The number of a shape's tokens, and a bit for each that is no wildcard. A pattern can only match a shape that has
+/// all of its bits.
+fn signature(shape: &str) -> (usize, u64) {
+    let bit = |token| if is_wildcard(token) { 0 } else { 1 << (FixedState::default().hash_one(token) % 64) };
+    token::split(shape).fold((0, 0), |(tokens, words), token| (tokens + 1, words | bit(token)))
+}
+
 /// For how many tokens of `shape` the wildcards of `pattern` stand, if it matches.
 fn stood_in(pattern: &str, shape: &str) -> Option<usize> {
     let (mut same, mut replaced) = (0, 0);
-    for (expected, token) in pattern.split(' ').zip(shape.split(' ')) {
+    for (expected, token) in token::split(pattern).zip(token::split(shape)) {
         if expected == token {
             same += usize::from(!is_wildcard(token));
         } else if is_wildcard(expected) && expected == outline(token) {

@@ -3,22 +3,15 @@
 use std::sync::Arc;
 
 use super::{
-    Norms, WINDOW,
-    drift::Drift,
-    evidence::evidence,
-    judge::{Judge, Judged, Ledger, Seen},
+    Assessment, Error, Line, Model, Sample,
+    stream::{Drift, Judge, Judged, Ledger, Norms, Seen, WINDOW, evidence},
+    text::{Masker, Vocabulary},
+    verdict::Deviation,
 };
-use crate::{
-    domain::TrustState,
-    trust::{
-        Assessment, Error, Line, Model, Sample,
-        text::{Masker, Vocabulary},
-        verdict::Deviation,
-    },
-};
+use crate::domain::TrustState;
 
-/// Lines are judged once this many are waiting, which bounds memory in a flood.
-const BATCH: usize = 500;
+/// No more lines than this wait to be judged, which bounds memory in a flood.
+pub const BATCH: usize = 5 * WINDOW;
 /// Start-up is over after this many known lines in a row.
 const SETTLED: usize = 10;
 /// Or after this many calls of `assess`, about half a minute, for a service that then falls silent.
@@ -70,8 +63,8 @@ struct Moment {
 impl Monitor {
     /// Starts to follow a stream at its start.
     pub fn new(model: Arc<Model>) -> Result<Self, Error> {
-        let judge = Judge::new(&model.network, model.stream_norms()?);
-        model.network.load()?;
+        let judge = Judge::new(&model.predictor.network, model.stream_norms()?);
+        model.predictor.network.load()?;
         Ok(Self {
             model,
             masker: Masker::default(),
@@ -98,12 +91,12 @@ impl Monitor {
 
     /// Takes in one raw line or named event.
     pub fn push_line(&mut self, line: Line<'_>) {
-        self.waiting.extend(self.masker.shape(line).map(|shape| Seen::new(shape, &self.model.profile.vocabulary)));
         if self.waiting.len() == BATCH
-            && let Err(error) = self.judge_waiting()
+            && let Err(error) = self.judge_waiting(|_, _| ())
         {
             self.failure = Some(error);
         }
+        self.waiting.extend(self.masker.shape(line).map(|shape| Seen::new(shape, &self.model.predictor.vocabulary)));
     }
 
     /// The worst window since the last call, or nothing if no line has come. Call it about once a second.
@@ -117,15 +110,20 @@ impl Monitor {
             }
         }
         self.start_up.take_if(|start_up| start_up.calls.max(start_up.silence) == SHORT_RUN);
-        Ok(self.worst.take().map(|worst| worst.assessment(&self.model.profile.vocabulary)))
+        Ok(self.worst.take().map(|worst| worst.assessment(&self.model.predictor.vocabulary)))
     }
 
-    /// Like [`assess`](Self::assess), but of the window that ends with the latest line, so that the windows of a file
-    /// can be told apart. A start-up that has not settled by then is held against the stream.
-    pub fn assess_latest(&mut self) -> Result<Option<Assessment>, Error> {
-        self.catch_up()?;
-        let latest = Moment::latest(&self.judge.ledger, self.model.stream_norms()?, self.state);
-        Ok(self.worst.take().map(|_| latest.assessment(&self.model.profile.vocabulary)))
+    /// For a file: the stream as of every [`WINDOW`]th line since the last call, and as of the last. Call it at least
+    /// once in [`BATCH`] lines. A start-up that has not settled by then is held against the stream.
+    pub fn assess_windows(&mut self) -> Result<Vec<Assessment>, Error> {
+        let (model, last) = (self.model.clone(), self.waiting.len());
+        let (norms, mut line, mut moments) = (model.stream_norms()?, 0, Vec::new());
+        self.failure.take().map_or(Ok(()), Err)?;
+        self.judge_waiting(|ledger, state| {
+            line += 1;
+            moments.extend((line % WINDOW == 0 || line == last).then(|| Moment::latest(ledger, norms, state)));
+        })?;
+        Ok(moments.into_iter().map(|moment| moment.assessment(&model.predictor.vocabulary)).collect())
     }
 
     /// Like [`assess`](Self::assess), for a stream that has ended: a start-up that never settled is held against it.
@@ -143,7 +141,7 @@ impl Monitor {
             }
         }
         let worst = moments.into_iter().reduce(|a, b| if a.is_milder_than(b.state, b.deviation) { b } else { a });
-        Ok(worst.map(|worst| worst.assessment(&self.model.profile.vocabulary)))
+        Ok(worst.map(|worst| worst.assessment(&self.model.predictor.vocabulary)))
     }
 
     /// A window that showed something unexpected, for [`Model::follow`]; nothing while the log is as it was learned.
@@ -151,17 +149,17 @@ impl Monitor {
     ///
     /// The stream was Trusted from two windows before it until two windows after it, or until it finished.
     pub fn take_drift(&mut self) -> Option<Sample> {
-        Sample::window(self.drift.take()?.iter().map(|seen| seen.shape(&self.model.profile.vocabulary)))
+        Sample::window(self.drift.take()?.iter().map(|seen| seen.shape(&self.model.predictor.vocabulary)))
     }
 
     fn catch_up(&mut self) -> Result<(), Error> {
-        self.failure.take().map_or_else(|| self.judge_waiting(), Err)
+        self.failure.take().map_or_else(|| self.judge_waiting(|_, _| ()), Err)
     }
 
-    fn judge_waiting(&mut self) -> Result<(), Error> {
+    fn judge_waiting(&mut self, mut after_each: impl FnMut(&Ledger, TrustState)) -> Result<(), Error> {
         let norms = self.model.stream_norms()?;
         self.finished &= self.waiting.is_empty();
-        let judged = self.judge.judge((&self.model.network, norms), &self.waiting, |ledger| {
+        let judged = self.judge.judge((&self.model.predictor.network, norms), &self.waiting, |ledger| {
             self.start_up.take_if(|start_up| start_up.is_over(ledger));
             let (state, deviation) = norms.rate(ledger.level(), self.state);
             // Lines that only start-up excuses are not to be learned from.
@@ -173,6 +171,7 @@ impl Monitor {
                 self.worst = Some(Moment::new(state, deviation, ledger));
             }
             self.state = state;
+            after_each(ledger, state);
         });
         self.waiting.clear();
         judged
