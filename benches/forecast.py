@@ -18,7 +18,7 @@ from typing import Any
 
 import numpy as np
 from mdptoolbox import mdp
-from measure import RUNS, arguments, best, header, process, row
+from measure import RUNS, arguments, best, header, inner, process, row
 from numpy.typing import NDArray
 from scipy.sparse import csr_matrix
 from sklearn.cluster import KMeans
@@ -107,12 +107,10 @@ def peer_fit(walk: list[int]) -> float:
 
 
 def whole_fit(wardkeep: str, paper: Path, fit: Json) -> None:
-    accuracies = []
+    accuracies: list[float] = []
 
     def peer() -> float:
-        start = time.process_time()
-        accuracies.append(peer_fit(fit["walk"]))
-        return time.process_time() - start
+        return inner(lambda: accuracies.append(peer_fit(fit["walk"])))
 
     with tempfile.TemporaryDirectory() as folder:
         table = Path(folder, "states.csv")

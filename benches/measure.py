@@ -5,6 +5,7 @@ import os
 import resource
 import subprocess
 import sys
+import time
 from collections.abc import Callable, Iterable
 from pathlib import Path
 
@@ -21,14 +22,21 @@ def arguments(usage: str | None) -> tuple[str, Path]:
     return sys.argv[1], Path(sys.argv[2])
 
 
-def short_logs(data: Path) -> dict[str, list[bytes]]:
-    logs = {path.stem: path.read_bytes().splitlines() for path in sorted(data.glob("templates/*.log"))}
-    return logs or sys.exit(f"error: {data}/templates holds no .log file")
+def short_logs(data: Path, kind: str = "log") -> dict[str, list[bytes]]:
+    logs = {path.stem: path.read_bytes().splitlines() for path in sorted(data.glob(f"templates/*.{kind}"))}
+    return logs or sys.exit(f"error: {data}/templates holds no .{kind} file")
+
+
+def interleaved(logs: dict[str, list[bytes]]) -> list[bytes]:
+    return [line for lines in zip(*logs.values(), strict=False) for line in lines]
 
 
 def long_log(data: Path) -> list[bytes]:
-    path = data / "hdfs-raw/HDFS.log.gz"
-    return gzip.decompress(path.read_bytes()).splitlines() if path.exists() else sys.exit(f"error: {path} is missing")
+    return gzip.decompress(real(data / "hdfs-raw/HDFS.log.gz").read_bytes()).splitlines()
+
+
+def real(path: Path) -> Path:
+    return path if path.exists() else sys.exit(f"error: {path} is missing")
 
 
 def write(path: Path, lines: Iterable[bytes]) -> Path:
@@ -40,9 +48,18 @@ def write(path: Path, lines: Iterable[bytes]) -> Path:
 def process(*command: str | Path) -> float:
     """The user and system time of a whole process, in seconds."""
     before = resource.getrusage(resource.RUSAGE_CHILDREN)
-    subprocess.run(command, check=True, stdout=subprocess.DEVNULL)
+    done = subprocess.run(command, stdout=subprocess.DEVNULL, stderr=subprocess.PIPE, check=False)
     after = resource.getrusage(resource.RUSAGE_CHILDREN)
+    if done.returncode != 0:
+        sys.exit(done.stderr.decode())
     return after.ru_utime + after.ru_stime - before.ru_utime - before.ru_stime
+
+
+def inner(work: Callable[[], object]) -> float:
+    """The CPU time of `work` in this process, in seconds."""
+    start = time.process_time()
+    work()
+    return time.process_time() - start
 
 
 def best(*measures: Measure) -> list[float]:

@@ -10,7 +10,7 @@ import time
 from pathlib import Path
 
 import torch
-from measure import arguments, best, header, long_log, process, row, short_logs, write
+from measure import arguments, best, header, interleaved, long_log, process, row, short_logs, write
 
 # As in src/trust/lstm.
 WIDTH, LAYERS, LANES, STEPS, MAX_CLASSES = 24, 2, 16, 24, 128
@@ -57,12 +57,11 @@ def main(wardkeep: str, data: Path) -> None:
     torch.set_num_threads(1)
     torch.set_flush_denormal(True)
     logs, hdfs = short_logs(data), long_log(data)
-    print("\nSeconds to train")
+    print("\nSeconds, and the ratio to PyTorch:")
     header("Input", "Lines", "Classes", "Batches", "PyTorch", "`trust learn`")
     compare(wardkeep, "HDFS, raw", hdfs)
     compare(wardkeep, "HDFS, its start", hdfs[:PROFILE])
-    mixed = [line for lines in zip(*logs.values(), strict=False) for line in lines]
-    compare(wardkeep, "The short logs, interleaved", mixed[:PROFILE])
+    compare(wardkeep, "The short logs, interleaved", interleaved(logs)[:PROFILE])
     for name, lines in logs.items():
         compare(wardkeep, name, lines)
 
