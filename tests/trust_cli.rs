@@ -176,13 +176,14 @@ fn sessions_are_judged_by_novelty_counts_and_order() {
         ("new,open send send wipe ack ack close\n".into(), "never seen before"),
         ("short,open send send ack close\n".into(), "similar sessions have 2"),
         ("mixed,open ack ack send send close\n".into(), "out of order"),
+        (format!("flood,{}", session(500)), "similar sessions have 5"),
     ];
     folder.write("later", cases.iter().map(|(line, _)| &**line).collect::<String>());
     folder.text("learn normal --format sessions --model m");
 
     let score = "score later --format sessions --model m";
-    assert_eq!(folder.column(score, "id"), ["1", "new", "short", "mixed"]);
-    assert_eq!(folder.column(score, "state"), ["Trusted", "Untrusted", "Untrusted", "Untrusted"]);
+    assert_eq!(folder.column(score, "id"), ["1", "new", "short", "mixed", "flood"]);
+    assert_eq!(folder.column(score, "state"), ["Trusted", "Untrusted", "Untrusted", "Untrusted", "Untrusted"]);
     for (evidence, (_, why)) in folder.column(score, "evidence").iter().zip(cases) {
         assert!(evidence.to_string().contains(why), "{evidence}");
     }

@@ -56,7 +56,9 @@ struct Inert;
 
 impl Formatter for Inert {
     fn write_string_fragment<W: ?Sized + Write>(&mut self, out: &mut W, mut text: &str) -> io::Result<()> {
-        while let Some((place, found)) = text.char_indices().find(|&(_, it)| is_active(it)) {
+        // Nearly all text is printable ASCII, which needs no decoding.
+        let is_plain = text.bytes().fold(true, |plain, byte| plain & matches!(byte, b' '..=b'~'));
+        while !is_plain && let Some((place, found)) = text.char_indices().find(|&(_, it)| is_active(it)) {
             write!(out, "{}\\u{:04x}", &text[..place], u32::from(found))?;
             text = &text[place + found.len_utf8()..];
         }

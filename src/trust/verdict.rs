@@ -95,3 +95,16 @@ impl Deviation {
         if state == TrustState::Untrusted { score.min(THRESHOLD - 1) } else { score }.into()
     }
 }
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn an_alarm_stands_until_its_cause_is_well_past() {
+        use TrustState::{Suspect, Trusted, Untrusted};
+        let states = |before| [1.0, 0.8, 0.5, 0.3].map(|deviation| Deviation(deviation).state(before));
+        assert_eq!(states(Trusted), [Untrusted, Suspect, Trusted, Trusted]);
+        assert_eq!(states(Untrusted), [Untrusted, Untrusted, Untrusted, Trusted]);
+    }
+}

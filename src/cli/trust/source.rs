@@ -75,8 +75,6 @@ impl Source {
         for (log, path) in self.logs.iter().enumerate() {
             entries(path, self.format, |line, entry| {
                 if let Entry::Session(Session { id, events }) = entry {
-                    ensure!(!events.contains(','), "line {line} has commas between events; use spaces");
-                    ensure!(!events.trim().is_empty(), "line {line} has no events after its comma");
                     events.split_whitespace().for_each(|name| recording.push(spans.len(), Line::Name(name)));
                     let id = id.map_or_else(|| line.to_string(), Into::into);
                     spans.push(Span { log, id, first_line: line, last_line: line });

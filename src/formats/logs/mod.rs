@@ -50,6 +50,12 @@ pub enum Error {
     /// A session cannot be cut short like a message.
     #[error("line {0} is longer than 16 MiB, the limit for a session")]
     TooLong(usize),
+    /// The file has more columns than an id and the events.
+    #[error("line {0} has commas between events; use spaces")]
+    Commas(usize),
+    /// A session has an id alone.
+    #[error("line {0} has no events after its comma")]
+    NoEvents(usize),
 }
 
 /// What a log holds.
@@ -105,7 +111,7 @@ fn read_lines<E: From<Error>>(
             Format::Docker => docker.feed(record, emit),
             Format::Journal => emit(journal::line(record, &mut buffer).unwrap_or(record)),
             Format::Sessions if record.len() == MAX_RECORD => return Err(Error::TooLong(number).into()),
-            Format::Sessions => return each(number, Entry::Session(Session::parse(&record.to_str_lossy()))),
+            Format::Sessions => return each(number, Entry::Session(session(number, &record.to_str_lossy())?)),
         }
         outcome
     };
@@ -113,6 +119,14 @@ fn read_lines<E: From<Error>>(
     let last = records.for_each(unwrap)?;
     cri.unfinished().iter().chain(&docker.unfinished()).try_for_each(|line| message(&mut each, last, line))?;
     Ok(note)
+}
+
+fn session(number: usize, line: &str) -> Result<Session<'_>, Error> {
+    match Session::parse(line) {
+        Session { events, .. } if events.contains(',') => Err(Error::Commas(number)),
+        Session { events, .. } if events.trim().is_empty() => Err(Error::NoEvents(number)),
+        session => Ok(session),
+    }
 }
 
 fn message<E>(each: &mut impl FnMut(usize, Entry<'_>) -> Result<(), E>, number: usize, line: &[u8]) -> Result<(), E> {

@@ -35,7 +35,10 @@ impl<'a> Session<'a> {
             // A tab may also stand between events, so only spaces after it show that it ends an id.
             .or_else(|| line.split_once('\t').filter(is_two_columns).filter(|(_, events)| events.trim().contains(' ')));
         let (id, events) = columns.unwrap_or(("", line));
-        Self { id: Some(unquoted(id)).filter(|id| !id.is_empty()), events: unquoted(events) }
+        Self {
+            id: Some(unquoted(id)).filter(|id| !id.is_empty()),
+            events: unquoted(events.trim_end_matches([',', ';'])),
+        }
     }
 
     /// New events alone make no title: a session of nothing else is the first that must be scored.
@@ -65,7 +68,7 @@ mod tests {
 
     #[test]
     fn a_session_is_the_same_however_a_spreadsheet_saved_it() {
-        for line in ["s1,a b", "s1;a b", "s1\ta b", r#""s1","a b""#, r#""s1";"a b""#] {
+        for line in ["s1,a b", "s1,a b,", "s1;a b", "s1\ta b", r#""s1","a b""#, r#""s1";"a b""#] {
             assert_eq!(Session::parse(line), Session { id: Some("s1"), events: "a b" }, "{line}");
         }
         for line in ["a b", "a\tb", "a\tb\tc d", "a b;c"] {

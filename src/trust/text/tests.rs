@@ -99,6 +99,18 @@ fn many_different_words_are_a_value_and_a_few_are_different_messages() {
 }
 
 #[test]
+fn a_word_is_a_value_where_masking_found_one_in_a_like_line() {
+    let shapes = ["*", "localhost"].map(|host| format!("opened connection to {host}"));
+    assert_eq!(templates(&shapes), ["opened connection to *"]);
+}
+
+#[test]
+fn a_pattern_does_not_explain_a_line_that_is_mostly_new() {
+    let vocabulary = Vocabulary::from(vec!["job * done * *".to_owned()]);
+    assert_eq!(["job backup done * *", "job wipe done by root"].map(|shape| vocabulary.find(shape)), [Some(0), None]);
+}
+
+#[test]
 fn statuses_and_signs_of_trouble_are_never_values() {
     let shapes = ["200", "201", "204", "302", "404", "failed"].map(|outcome| format!("call of upstream {outcome}"));
     assert_eq!(templates(&shapes), shapes);
