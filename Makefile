@@ -38,11 +38,13 @@ lint: ## Check formatting, lints, the chart, generated files and the direction o
 	cargo clippy --locked --all-targets -- -D warnings
 	scripts/generate --check
 
-bench: ## Measure speed beside Drain3, PyTorch, scikit-learn, pymdptoolbox and OPA, on the logs in the folder DATA
+bench: ## Measure speed beside Drain3, PyTorch, XGBoost, scikit-learn, pymdptoolbox and OPA, on the logs in the folder DATA
 	@test -d "$(DATA)" || { echo "error: give DATA=folder, as docs/speed.md describes" >&2; exit 1; }
 	@WARDKEEP_BIN=$$(scripts/build --release) && export WARDKEEP_BIN && peers=$$(scripts/tools --peers) && \
 	scripts/with-tools "$$peers/bin/python" -B benches/mining.py "$$WARDKEEP_BIN" "$(DATA)" && \
 	scripts/with-tools "$$peers/bin/python" -B benches/training.py "$$WARDKEEP_BIN" "$(DATA)" && \
+	scripts/with-tools "$$peers/bin/python" -B benches/trees.py "$$WARDKEEP_BIN" "$(DATA)" && \
+	scripts/with-tools "$$peers/bin/python" -B benches/scaling.py "$$WARDKEEP_BIN" "$(DATA)" && \
 	scripts/with-tools "$$peers/bin/python" -B benches/audit.py "$$WARDKEEP_BIN" && \
 	benches/admission && \
 	benches/admission-latency && \
