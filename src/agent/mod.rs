@@ -79,7 +79,7 @@ struct Agent {
     folders: Folders,
     uplink: Uplink,
     followers: HashMap<ContainerId, Follower>,
-    /// That of the leader that answered last.
+    /// That of the last answer, unless it was empty.
     term: Option<Timestamp>,
 }
 
@@ -94,8 +94,9 @@ impl Agent {
         let assignments: Vec<Assignment> = serde_json::from_slice(&self.uplink.post(protocol::SYNC, &reports).await?)?;
         let mut before = std::mem::take(&mut self.followers);
         let mut models: HashMap<String, Arc<Model>> = before.values().filter_map(Follower::model).collect();
-        let term = assignments.first().map(|it| it.term).unwrap_or_default();
-        let is_new_leader = self.term.replace(term).is_some_and(|last| last != term);
+        // After an empty answer, a log may be old and only newly covered.
+        let term = assignments.first().map(|it| it.term);
+        let is_new_leader = std::mem::replace(&mut self.term, term).is_some_and(|last| Some(last) != term);
         for mut assignment in assignments {
             // A new leader cannot tell a pod that began while none led from one whose lines were scored. An agent can.
             if is_new_leader && assignment.start == Start::End && matches!(assignment.log, Log::Container(_)) {
