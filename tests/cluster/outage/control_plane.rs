@@ -18,7 +18,7 @@ fn promise_3_a_replica_answers_only_from_full_caches_and_catches_up_after_its_wa
         cluster.send(&format!("create -n {namespace} --dry-run=server"), &pod(mounting(secret)))
     };
     let is_denied = |outcome: Outcome| outcome.is_err_and(|why| why.contains("denied the request"));
-    ["shop", "bank"].into_iter().for_each(|name| cluster.namespace(name));
+    ["shop", "bank", "later"].into_iter().for_each(|name| cluster.namespace(name));
 
     let operator = start_cold(&cluster);
     cluster.govern("shop", decoy("old"));
@@ -29,10 +29,9 @@ fn promise_3_a_replica_answers_only_from_full_caches_and_catches_up_after_its_wa
     operator.signal(Signal::STOP);
     cluster.restart_etcd();
     cluster.restart_api_server("--watch-cache=false --etcd-compaction-interval=1s");
-    let version = cluster.get("riskpolicy/bank", ".metadata.resourceVersion");
     cluster.kubectl(&format!("patch riskpolicy shop --type merge -p '{}'", json!({"spec": decoy("new")}))).unwrap();
     cluster.kubectl("delete riskpolicy bank").unwrap();
-    cluster.namespace("later");
+    let version = cluster.get("riskpolicy/shop", ".metadata.resourceVersion");
     let watch = format!("/apis/wardkeep.dev/v1alpha1/riskpolicies?watch=1&timeoutSeconds=1&resourceVersion={version}");
     eventually("its watch has expired", || {
         cluster.kubectl(&format!("get --raw {watch}")).is_ok_and(|it| it.contains("Expired"))
