@@ -3,8 +3,7 @@
 //! A new leader starts with an empty one: models and findings are in the cluster, and reports come within seconds.
 //! Only the samples of containers that are still being learned are gathered anew.
 
-use std::collections::HashMap;
-
+use foldhash::{HashMap, HashSet};
 use jiff::Timestamp;
 
 use super::{
@@ -57,11 +56,14 @@ struct Heard {
 #[derive(Default)]
 pub struct Ledger {
     since: Timestamp,
-    containers: HashMap<ContainerId, (Target, Heard)>,
+    /// Boxed, since up to half of a table is empty.
+    containers: HashMap<ContainerId, Box<(Target, Heard)>>,
     by_node: HashMap<String, Vec<ContainerId>>,
     pub unlearned: Unlearned,
     pub lessons: Lessons,
     alarms: HashMap<Workload, Vec<Alarm>>,
+    /// The namespaces in which a report was news.
+    stirred: HashSet<String>,
 }
 
 impl Ledger {
@@ -69,29 +71,38 @@ impl Ledger {
         Self { since: now, ..Self::default() }
     }
 
-    /// Replaces the logs to watch.
-    pub fn follow(&mut self, targets: Vec<Target>, now: Timestamp) {
-        let mut before = std::mem::take(&mut self.containers);
-        self.by_node.clear();
+    /// Replaces the logs to watch in the namespaces that are `due`.
+    pub fn follow(&mut self, is_due: impl Fn(&str) -> bool, targets: Vec<Target>, now: Timestamp) {
+        let is_replaced = |target: &Target| is_due(&target.stream.workload.namespace);
+        let mut before: HashMap<_, _> = self.containers.extract_if(|_, it| is_replaced(&it.0)).collect();
+        for host in HashSet::from_iter(before.values().map(|it| it.0.host())) {
+            self.by_node.get_mut(host).into_iter().for_each(|ids| ids.retain(|id| !before.contains_key(id)));
+        }
         for target in targets {
             let id = target.id();
             let fresh = Heard { at: now, scoring: None, position: None, last_gap: None, reading: None };
-            let (taught, heard) = before.remove(&id).map_or((false, fresh), |(old, heard)| (old.teaches, heard));
+            let (taught, heard) = before.remove(&id).map_or((false, fresh), |old| (old.0.teaches, old.1));
             if taught && !target.teaches {
                 self.lessons.distrust(&target.stream);
             }
-            self.by_node.entry(target.member.host().unwrap_or_default().into()).or_default().push(id.clone());
-            self.containers.insert(id, (target, heard));
+            self.by_node.entry(target.host().into()).or_default().push(id.clone());
+            self.containers.insert(id, Box::new((target, heard)));
         }
+        self.by_node.retain(|_, ids| !ids.is_empty());
         self.alarms.retain(|_, alarms| {
             alarms.retain(|alarm| findings::is_kept(&alarm.finding, now));
             !alarms.is_empty()
         });
     }
 
+    /// The namespaces in which, since the last call, a report has changed more than a score.
+    pub fn take_stirred(&mut self) -> HashSet<String> {
+        std::mem::take(&mut self.stirred)
+    }
+
     /// Nobody could report until `now`, which is no reason to call anything Unknown, nor to trust what already was.
     pub fn excuse_silence(&mut self, now: Timestamp) {
-        let watched = self.containers.values_mut().filter(|(_, heard)| now <= SILENCE.after(heard.at));
+        let watched = self.containers.values_mut().map(Box::as_mut).filter(|(_, heard)| !heard.is_silent(now));
         watched.for_each(|(_, heard)| heard.at = now);
     }
 
@@ -99,7 +110,7 @@ impl Ledger {
     pub fn sync(&mut self, node: &str, reports: Vec<Report>, now: Timestamp) -> Vec<Assignment> {
         reports.into_iter().for_each(|report| self.hear(node, report, now));
         let assign = |id: &ContainerId| {
-            let (target, heard) = &self.containers[id];
+            let (target, heard) = &*self.containers[id];
             // Old lines are worth learning from, but scoring them again would raise old alarms anew.
             let first = match target.model {
                 None => Start::Recent,
@@ -121,10 +132,13 @@ impl Ledger {
     }
 
     fn hear(&mut self, node: &str, report: Report, now: Timestamp) {
-        let entry = self.containers.get_mut(&report.container);
-        let Some((target, heard)) = entry.filter(|(target, _)| target.member.host() == Some(node)) else {
+        let entry = self.containers.get_mut(&report.container).map(Box::as_mut);
+        let Some((target, heard)) = entry.filter(|(target, _)| target.host() == node) else {
             return;
         };
+        if heard.is_news(&report, now) {
+            self.stirred.insert(target.stream.workload.namespace.clone());
+        }
         heard.position = Some(report.position);
         heard.last_gap = report.gap.then_some(now).or(heard.last_gap);
         if report.model.as_deref() != target.version() {
@@ -156,14 +170,14 @@ impl Ledger {
 
     /// The stream of a container, if it runs on `node`.
     pub fn stream_on(&self, node: &str, id: &ContainerId) -> Option<&Stream> {
-        let (target, _) = self.containers.get(id)?;
-        (target.member.host() == Some(node)).then_some(&target.stream)
+        let (target, _) = &**self.containers.get(id)?;
+        (target.host() == node).then_some(&target.stream)
     }
 
     /// Each log of `member` that is being followed, with what is known of it.
     pub fn sights(&self, member: &Member, now: Timestamp) -> impl Iterator<Item = (&Target, Sight)> {
         self.heard_of(member).filter_map(move |(target, heard)| {
-            let sight = match (heard.scoring, SILENCE.after(heard.at) < now) {
+            let sight = match (heard.scoring, heard.is_silent(now)) {
                 // Few nodes have every kind of log.
                 (None, true) if matches!(target.log, Log::Node(_)) => return None,
                 (_, true) => Sight::Lost,
@@ -182,7 +196,7 @@ impl Ledger {
     }
 
     fn heard_of(&self, member: &Member) -> impl Iterator<Item = &(Target, Heard)> {
-        member.log_ids().into_iter().filter_map(|id| self.containers.get(&id))
+        member.log_ids().into_iter().filter_map(|id| self.containers.get(&id)).map(Box::as_ref)
     }
 
     /// The workloads on which alarms were raised.
@@ -214,7 +228,9 @@ impl Ledger {
 
     fn accept(&mut self, Alarm { stream, windows, is_confirmed, .. }: Alarm, now: Timestamp) {
         let mut outdated = None;
-        for (target, heard) in self.containers.values_mut().filter(|(target, _)| target.stream == stream) {
+        for (target, heard) in
+            self.containers.values_mut().map(Box::as_mut).filter(|(target, _)| target.stream == stream)
+        {
             (outdated, heard.reading) = (target.version().map(str::to_owned), None);
         }
         if !is_confirmed {
@@ -224,6 +240,15 @@ impl Ledger {
 }
 
 impl Heard {
+    fn is_silent(&self, now: Timestamp) -> bool {
+        SILENCE.after(self.at) < now
+    }
+
+    fn is_news(&self, report: &Report, now: Timestamp) -> bool {
+        let is_unusual = report.assessment.as_ref().is_some_and(|it| it.state != TrustState::Trusted);
+        is_unusual || report.gap || self.is_silent(now) || self.scoring != Some(report.model.is_some())
+    }
+
     /// A watched container that has logged nothing unexpected lately is trusted.
     fn standing(&self, now: Timestamp) -> Standing {
         let current = self.reading.filter(|&(standing, until)| standing.state == TrustState::Trusted || now < until);

@@ -1,5 +1,6 @@
 //! Trust in the cluster. Agents report to the leader's [`Ledger`]; each pass turns it into profiles and annotations.
 
+mod agenda;
 mod findings;
 mod intake;
 mod ledger;
@@ -18,6 +19,7 @@ mod write;
 
 use std::sync::{Arc, LazyLock};
 
+use agenda::Agenda;
 use jiff::Timestamp;
 use k8s_openapi::api::core::v1::Node;
 use kube::Api;
@@ -84,6 +86,7 @@ impl Trust {
 
     async fn reconcile(&self) {
         let (mut ticks, mut writer) = (every(PASS), Writer::new(&self.operator.process));
+        let mut agenda = Agenda::default();
         loop {
             ticks.tick().await;
             if !self.operator.holds_lease() {
@@ -97,7 +100,7 @@ impl Trust {
                     .with_label_values(&[state.to_string()])
                     .set(statuses.filter(|it| it.state == state).count() as i64);
             }
-            let writes = plan::plan(&snapshot, self.ledger.lock().await.get_or_insert_with(|| Ledger::new(now)), now);
+            let writes = agenda.pass(snapshot, self.ledger.lock().await.get_or_insert_with(|| Ledger::new(now)), now);
             writer.send(writes, &self.models).await;
         }
     }

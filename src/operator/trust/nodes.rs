@@ -20,6 +20,7 @@ const POOL_LABELS: [&str; 6] = [
 ];
 const BOOT: Period = Period::minutes(5);
 
+#[derive(Hash)]
 pub struct NodeView {
     /// The node, as its profile names it.
     pub subject: Workload,

@@ -34,7 +34,7 @@ const SETTLE: Period = Period::seconds(10);
 const POOL_KEPT_FOR: Period = Period::hours(30 * 24);
 
 /// The cluster, as the caches have it.
-#[derive(Default)]
+#[derive(Clone, Default)]
 pub struct Snapshot {
     /// By covered namespace.
     pub policies: HashMap<String, TrustPolicy>,
@@ -43,11 +43,14 @@ pub struct Snapshot {
     pub without_annotations: bool,
     pub nodes: Vec<Arc<NodeView>>,
     pub pods: Vec<Arc<PodView>>,
-    pub workloads: HashMap<Workload, WorkloadView>,
+    pub workloads: Vec<Arc<WorkloadView>>,
     pub profiles: Vec<Arc<TrustProfile>>,
     pub models: BTreeMap<Stream, Arc<Card>>,
     pub rulings: Vec<Arc<TrustOverride>>,
 }
+
+/// The namespaces to plan.
+pub type Due = foldhash::HashSet<String>;
 
 /// One change to the cluster.
 #[derive(Debug)]
@@ -59,6 +62,20 @@ pub enum Write {
     /// A workload, or a pod under the kind `Pod`.
     Annotate(Workload, Annotations),
     Forget(Stream),
+}
+
+impl Write {
+    /// What it touches. A model counts as in its workload's namespace.
+    pub fn object(&self) -> Workload {
+        let (kind, about) = match self {
+            Self::Annotate(target, _) => return target.clone(),
+            Self::Create(profile) | Self::Status(profile, _) | Self::Delete(profile) => {
+                ("TrustProfile", profile.workload())
+            }
+            Self::Forget(stream) => ("Model", stream.workload.clone()),
+        };
+        Workload { kind: kind.into(), name: TrustProfile::name_for(&about), namespace: about.namespace }
+    }
 }
 
 /// All that bears on one workload or node.
@@ -74,9 +91,10 @@ struct Case<'a> {
     without_annotations: bool,
 }
 
-/// Brings the ledger up to date, and returns the writes, those of Untrusted workloads first.
-pub fn plan(snapshot: &Snapshot, ledger: &mut Ledger, now: Timestamp) -> Vec<Write> {
-    let (mut cases, mut targets) = (cases(snapshot, ledger, now), Vec::new());
+/// Brings the ledger up to date for the namespaces that are `due`, and returns their writes, those of Untrusted
+/// workloads first.
+pub fn plan(snapshot: &Snapshot, due: &Due, ledger: &mut Ledger, now: Timestamp) -> Vec<Write> {
+    let (mut cases, mut targets) = (cases(snapshot, due, ledger, now), Vec::new());
     for (workload, case) in &mut cases {
         case.rulings.iter().for_each(|ruling| ledger.heed(workload, ruling, now));
         let shown = case.profile.iter().flat_map(|profile| &profile.status).flat_map(|status| &status.findings);
@@ -87,40 +105,51 @@ pub fn plan(snapshot: &Snapshot, ledger: &mut Ledger, now: Timestamp) -> Vec<Wri
 
     let running = Running::new(&targets);
     let has_subject = |stream: &Stream| running.has(stream) || cases.get(&stream.workload).is_some_and(Case::is_known);
-    let is_wanted = |stream: &Stream| has_subject(stream) && !running.has_replaced(stream);
+    let is_due = |stream: &Stream| due.contains(&stream.workload.namespace);
+    let is_wanted = |stream: &Stream| !is_due(stream) || has_subject(stream) && !running.has_replaced(stream);
     ledger.lessons.update(&targets, is_wanted, now);
     ledger.unlearned.retain(|stream| is_wanted(stream) && !snapshot.models.contains_key(stream));
     let is_obsolete = |Card { stream, trained, .. }: &&Card| {
         let is_awaited = stream.workload.kind == POOL && now < POOL_KEPT_FOR.after(*trained);
         !(has_subject(stream) || is_awaited) || running.has_outgrown(stream)
     };
-    let obsolete = snapshot.models.values().map(Arc::as_ref).filter(is_obsolete);
+    let obsolete = snapshot.models.values().map(Arc::as_ref).filter(|it| is_due(&it.stream)).filter(is_obsolete);
     let forgotten: Vec<_> = obsolete.map(|card| Write::Forget(card.stream.clone())).collect();
-    ledger.follow(targets, now);
+    ledger.follow(|namespace| due.contains(namespace), targets, now);
 
     let (mut urgent, mut rest) = (Vec::new(), Vec::new());
     for (workload, case) in &cases {
         case.plan(workload, ledger, now, if case.is_accused(now) { &mut urgent } else { &mut rest });
     }
-    urgent.extend(rest.into_iter().chain(forgotten));
-    urgent
+    by_turns(urgent).chain(by_turns(rest)).chain(forgotten).collect()
 }
 
-fn cases<'a>(snapshot: &'a Snapshot, ledger: &Ledger, now: Timestamp) -> BTreeMap<Workload, Case<'a>> {
+/// Namespaces take turns, so that a busy one starves no other. Each keeps its own order.
+fn by_turns(writes: Vec<Write>) -> impl Iterator<Item = Write> {
+    let mut counts = HashMap::<_, usize>::new();
+    let mut turn = |write: &Write| *counts.entry(write.object().namespace).and_modify(|it| *it += 1).or_default();
+    let mut ranked: Vec<_> = writes.into_iter().map(|write| (turn(&write), write)).collect();
+    ranked.sort_by_key(|&(turn, _)| turn);
+    ranked.into_iter().map(|(_, write)| write)
+}
+
+fn cases<'a>(snapshot: &'a Snapshot, due: &Due, ledger: &Ledger, now: Timestamp) -> BTreeMap<Workload, Case<'a>> {
+    let is_due = |workload: &Workload| due.contains(&workload.namespace);
     let mut cases: BTreeMap<_, Case<'_>> =
-        ledger.alarmed().map(|workload| (workload.clone(), Case::default())).collect();
+        ledger.alarmed().filter(|it| is_due(it)).map(|workload| (workload.clone(), Case::default())).collect();
     // A static pod's logs are filed under a uid that the API does not show, and its mirror takes no annotations.
-    for pod in snapshot.pods.iter().filter(|pod| !pod.is_mirror) {
+    for pod in snapshot.pods.iter().filter(|pod| !pod.is_mirror && is_due(&pod.workload)) {
         cases.entry(pod.workload.clone()).or_default().members.push(Member::Pod(pod.clone()));
     }
-    for node in &snapshot.nodes {
+    for node in snapshot.nodes.iter().filter(|node| is_due(&node.subject)) {
         let (policy, members) = (Some(snapshot.node_policy), vec![Member::Node(node.clone())]);
         cases.insert(node.subject.clone(), Case { policy, members, ..Case::default() });
     }
-    for (workload, object) in &snapshot.workloads {
-        cases.entry(workload.clone()).or_default().object = Some(object);
+    for object in snapshot.workloads.iter().filter(|it| is_due(&it.workload)) {
+        cases.entry(object.workload.clone()).or_default().object = Some(object);
     }
-    for profile in snapshot.profiles.iter().filter(|it| it.name_any() == TrustProfile::name_for(&it.workload())) {
+    let profiles = snapshot.profiles.iter().filter(|it| it.metadata.namespace.iter().any(|it| due.contains(it)));
+    for profile in profiles.filter(|it| it.name_any() == TrustProfile::name_for(&it.workload())) {
         cases.entry(profile.workload()).or_default().profile = Some(profile);
     }
     for ruling in snapshot.rulings.iter().filter(|ruling| now < ruling.expires()) {
@@ -186,8 +215,10 @@ impl Case<'_> {
         match self.profile {
             None => {
                 let settled = members.iter().any(|member| has_settled(member, ledger, now));
-                writes
-                    .extend((covered && (settled || !findings.is_empty())).then(|| Write::Create(made_for(workload))));
+                if covered && (settled || !findings.is_empty()) {
+                    // Its annotations wait for the status, or each would be removed only to be written again.
+                    return writes.push(Write::Create(made_for(workload)));
+                }
             }
             Some(profile) if is_ours(profile) && findings.is_empty() && !(covered && self.exists()) => {
                 writes.push(Write::Delete(profile.clone()));
@@ -210,8 +241,10 @@ impl Case<'_> {
         if let Some(WorkloadView { annotations: found, .. }) = self.object {
             annotate(&|| workload.clone(), found, standing.map(|it| found.updated(it)).unwrap_or_default());
         }
-        for member in members.into_iter().filter(|member| !member.has_ended()) {
+        for member in self.members.iter().filter(|member| !member.has_ended()) {
             let Member::Pod(pod) = member else { continue };
+            // Nothing is known of a pod that does not run yet, whatever its template claims.
+            let standing = standing.filter(|_| member.is_followed(now));
             let wanted = match standing.map(|_| profile::standing_of(member, findings, ledger, now)) {
                 None => Annotations::default(),
                 Some(Some(standing)) => pod.annotations.updated(standing),

@@ -24,6 +24,11 @@ impl Target {
         ContainerId { pod: self.member.uid().into(), name: self.stream.container.clone() }
     }
 
+    /// The node whose agent reads it.
+    pub fn host(&self) -> &str {
+        self.member.host().unwrap_or_default()
+    }
+
     pub fn version(&self) -> Option<&str> {
         self.model.as_ref().map(|card| card.version.as_str())
     }

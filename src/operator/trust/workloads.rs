@@ -1,6 +1,6 @@
 //! The workloads that carry annotations, and that keep their profile while they have no pod. Only metadata is watched.
 
-use std::collections::HashMap;
+use std::sync::Arc;
 
 use futures::future::join_all;
 use kube::{
@@ -27,12 +27,13 @@ pub fn resource(kind: &str) -> ApiResource {
 /// What is known of a workload from its own object.
 #[derive(Clone, Default)]
 pub struct WorkloadView {
+    pub workload: Workload,
     pub annotations: Annotations,
     /// A CronJob's present template, which its pods do not name.
     pub revision: Option<String>,
 }
 
-pub struct Workloads([Cache<(Workload, WorkloadView)>; KINDS.len()]);
+pub struct Workloads([Cache<WorkloadView>; KINDS.len()]);
 
 impl Workloads {
     pub async fn watch(client: &Client) -> Self {
@@ -42,15 +43,15 @@ impl Workloads {
                 let (namespace, name) = (it.namespace().unwrap_or_default(), it.name_any());
                 let revision = it.uid().zip(it.metadata.generation).filter(|_| kind == "CronJob");
                 let revision = revision.map(|(uid, generation)| format!("{uid}/{generation}"));
-                let view = WorkloadView { annotations: Annotations::on(&it.metadata), revision };
-                (Workload { namespace, kind: kind.into(), name }, view)
+                let workload = Workload { namespace, kind: kind.into(), name };
+                WorkloadView { workload, annotations: Annotations::on(&it.metadata), revision }
             })
         });
         join_all(caches.iter().map(Cache::synced)).await;
         Self(caches)
     }
 
-    pub fn all(&self) -> HashMap<Workload, WorkloadView> {
-        self.0.iter().flat_map(Cache::all).map(|it| (it.0.clone(), it.1.clone())).collect()
+    pub fn all(&self) -> Vec<Arc<WorkloadView>> {
+        self.0.iter().flat_map(Cache::all).collect()
     }
 }

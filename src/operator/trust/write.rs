@@ -47,7 +47,7 @@ impl Writer {
 
     pub async fn send(&mut self, mut writes: Vec<Write>, models: &Models) {
         self.refused.retain(|_, until| Instant::now() < *until);
-        writes.retain(|write| !self.refused.contains_key(&object(write)));
+        writes.retain(|write| !self.refused.contains_key(&write.object()));
         let started = Instant::now();
         let in_time = writes.iter().take(PER_PASS).take_while(|_| started.elapsed() < PASS);
         let sends = in_time.map(async |write| (write, tokio::time::timeout(TIMEOUT, self.write(write, models)).await));
@@ -59,9 +59,9 @@ impl Writer {
                 Ok(Err(error)) => error.to_string(),
                 Err(late) => late.to_string(),
             };
-            tracing::warn!(object = %object(write), error, "a write failed");
+            tracing::warn!(object = %write.object(), error, "a write failed");
             let backoff = if matches!(write, Write::Annotate(..)) { ANNOTATION_BACKOFF } else { BACKOFF };
-            self.refused.insert(object(write), Instant::now() + backoff);
+            self.refused.insert(write.object(), Instant::now() + backoff);
         }
     }
 
@@ -116,16 +116,4 @@ impl Writer {
         self.events.publish(event, &profile.object_ref(&())).await;
         Ok(())
     }
-}
-
-/// What a write touches.
-fn object(write: &Write) -> Workload {
-    let (kind, about) = match write {
-        Write::Annotate(target, _) => return target.clone(),
-        Write::Create(profile) | Write::Status(profile, _) | Write::Delete(profile) => {
-            ("TrustProfile", profile.workload())
-        }
-        Write::Forget(stream) => ("Model", stream.workload.clone()),
-    };
-    Workload { kind: kind.into(), name: TrustProfile::name_for(&about), namespace: about.namespace }
 }

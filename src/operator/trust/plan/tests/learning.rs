@@ -90,7 +90,7 @@ fn a_cron_jobs_runs_are_one_stream_until_it_is_edited() {
     let mut world = World::trusted();
     let mut run = |name: &str, generation: &str, settings| {
         world.snapshot.pods.clear();
-        world.snapshot.workloads.get_mut(&web()).unwrap().revision = Some(generation.into());
+        Arc::make_mut(&mut world.snapshot.workloads[0]).revision = Some(generation.into());
         world.wait(600);
         world.roll(name, name, settings);
         world.stream_of(name)

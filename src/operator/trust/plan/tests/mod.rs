@@ -1,6 +1,7 @@
 //! The life of a profile, on a clock that the tests move.
 
 mod absence;
+mod crowd;
 mod learning;
 mod rulings;
 
@@ -12,12 +13,13 @@ use crate::{
         protocol::{ContainerId, Position, Report},
     },
     domain::TrustState::{Learning, Suspect, Trusted, Unknown, Untrusted},
-    operator::trust::lessons::Lesson,
+    operator::trust::{agenda::Agenda, lessons::Lesson},
     trust::{Assessment, Sample, Sampler},
 };
 
 struct World {
     snapshot: Snapshot,
+    agenda: Agenda,
     ledger: Ledger,
     now: Timestamp,
     /// What the next report also says.
@@ -43,9 +45,16 @@ impl World {
     /// One pod of `web` that runs a learned image and is Trusted.
     fn trusted() -> Self {
         let now = Timestamp::from_second(1_800_000_000).unwrap();
-        let mut world = Self { snapshot: Snapshot::default(), ledger: Ledger::new(now), now, gap: false, sample: None };
+        let mut world = Self {
+            snapshot: Snapshot::default(),
+            agenda: Agenda::default(),
+            ledger: Ledger::new(now),
+            now,
+            gap: false,
+            sample: None,
+        };
         world.snapshot.policies.insert("shop".into(), TrustPolicy::default());
-        world.snapshot.workloads.insert(web(), WorkloadView::default());
+        world.snapshot.workloads.push(WorkloadView { workload: web(), ..WorkloadView::default() }.into());
         world.store(stream("v1"));
         world.start("first", "v1");
         world.report("first", "node", Trusted, 95);
@@ -117,7 +126,7 @@ impl World {
         self.now = Period::seconds(seconds).after(self.now);
         let mut count = 0;
         for _ in 0..5 {
-            let writes = plan(&self.snapshot, &mut self.ledger, self.now);
+            let writes = self.agenda.pass(self.snapshot.clone(), &mut self.ledger, self.now);
             if writes.is_empty() {
                 return count;
             }
@@ -136,7 +145,7 @@ impl World {
             Write::Annotate(target, annotations) => {
                 match snapshot.pods.iter_mut().find(|pod| pod.name == target.name) {
                     Some(pod) => Arc::make_mut(pod).annotations = annotations,
-                    None => snapshot.workloads.get_mut(&target).unwrap().annotations = annotations,
+                    None => Arc::make_mut(&mut snapshot.workloads[0]).annotations = annotations,
                 }
             }
         }
@@ -145,6 +154,21 @@ impl World {
     fn status(&self) -> &TrustProfileStatus {
         self.snapshot.profiles[0].status.as_ref().unwrap()
     }
+}
+
+#[test]
+fn a_deleted_profile_comes_back_without_a_write_to_any_pod() {
+    let mut world = World::trusted();
+    world.snapshot.profiles.clear();
+    assert_eq!((world.wait(1), world.status().state), (2, Trusted));
+}
+
+#[test]
+fn a_pod_that_does_not_run_keeps_no_claim_to_trust() {
+    let mut world = World::trusted();
+    let pending = PodView { name: "pending".into(), phase: Phase::Pending, ..(*world.snapshot.pods[0]).clone() };
+    world.snapshot.pods.push(pending.into());
+    assert_eq!((world.wait(1), &world.snapshot.pods[1].annotations), (1, &Annotations::default()));
 }
 
 #[test]
@@ -221,7 +245,7 @@ fn a_namespace_that_leaves_coverage_keeps_no_stale_trust() {
     world.wait(1);
     assert!(world.snapshot.profiles.is_empty());
     assert_eq!(world.snapshot.pods[0].annotations, Annotations::default());
-    assert_eq!(world.snapshot.workloads[&web()].annotations, Annotations::default());
+    assert_eq!(world.snapshot.workloads[0].annotations, Annotations::default());
 }
 
 #[test]
@@ -255,7 +279,7 @@ fn a_cron_jobs_run_is_judged_after_its_end_and_its_state_lasts_until_the_next() 
         world.snapshot.pods.push(PodView { phase: Phase::Finished, created, ended, containers, ..pod }.into());
         world.wait(1) + world.report(name, "node", state, 100) + world.wait(600)
     };
-    world.snapshot.workloads = [(backup.clone(), WorkloadView::default())].into();
+    world.snapshot.workloads = vec![WorkloadView { workload: backup.clone(), ..WorkloadView::default() }.into()];
     world.snapshot.profiles.clear();
     world.store(Stream { workload: backup.clone(), ..stream("v1") });
 
