@@ -3,7 +3,6 @@
 use std::{fmt::Debug, path::PathBuf, time::Duration};
 
 use anyhow::anyhow;
-use k8s_openapi::api::core::v1::Pod;
 use kube::{
     Api, Client, Config, Resource,
     api::ListParams,
@@ -11,9 +10,10 @@ use kube::{
 };
 use serde::de::DeserializeOwned;
 
-use crate::cluster::{PodView, Tolerant};
+use crate::cluster::{ListedPod, PodView, Tolerant};
 
 const PAGE: u32 = 500;
+const UNFINISHED: &str = "status.phase!=Succeeded,status.phase!=Failed";
 const CONNECT_WITHIN: Duration = Duration::from_secs(10);
 /// The API server itself gives up on a request after a minute.
 const ANSWER_WITHIN: Duration = Duration::from_secs(70);
@@ -106,6 +106,13 @@ where
 
 /// The pods that have not finished, and that meet these further field selectors.
 pub async fn pods(client: &Client, fields: &[&str]) -> kube::Result<Vec<PodView>> {
-    let fields = [&["status.phase!=Succeeded", "status.phase!=Failed"], fields].concat().join(",");
-    list(Api::<Tolerant<Pod>>::all(client.clone()), &fields, |it| it.0.into()).await
+    let fields = [&[UNFINISHED], fields].concat().join(",");
+    list(Api::<Tolerant<ListedPod>>::all(client.clone()), &fields, |it| it.0.into()).await
+}
+
+/// Those on one node. The API server's cache has them by node, whereas etcd would go through every pod.
+pub async fn pods_on(client: &Client, node: &str) -> kube::Result<Vec<PodView>> {
+    let params = ListParams::default().fields(&format!("{UNFINISHED},spec.nodeName={node}")).match_any();
+    let pods = Api::<Tolerant<ListedPod>>::all(client.clone()).list(&params).await?;
+    Ok(pods.into_iter().map(|it| it.0.into()).collect())
 }

@@ -18,6 +18,8 @@ const CONDITION_TAINTS: &str = "node.kubernetes.io/";
 
 /// Node selection is read up to this many keys and values.
 const MOST_REQUIREMENTS: usize = 4096;
+/// And each of a pod's other lists up to this length.
+const MOST_ENTRIES: usize = 64;
 
 /// A node, reduced.
 pub fn host(node: Node) -> Host {
@@ -61,7 +63,21 @@ pub fn demands(spec: &PodSpec) -> Demands {
     let mut demands = Demands { tolerations, is_anchored: needs_its_node(spec), ..Demands::default() };
     read_nodes(spec, &mut demands);
     read_neighbours(spec, &mut demands);
+    if cut(&mut demands.attractions) {
+        // Harmless terms must not hide one that aims.
+        demands.attractions = vec![Reach { names: Vec::new(), selector: Some(Selector::default()) }];
+        demands.is_anchored = true;
+    }
+    demands.is_anchored |= cut(&mut demands.tolerations) | cut(&mut demands.topologies) | cut(&mut demands.shields);
     demands
+}
+
+/// Says whether there was too much.
+fn cut<T>(entries: &mut Vec<T>) -> bool {
+    let is_long = entries.len() > MOST_ENTRIES;
+    entries.truncate(MOST_ENTRIES);
+    entries.shrink_to_fit();
+    is_long
 }
 
 fn read_nodes(spec: &PodSpec, demands: &mut Demands) {
@@ -194,6 +210,14 @@ mod tests {
     }
 
     #[test]
+    fn a_long_list_of_affinities_reaches_everywhere() {
+        let terms = vec![json!({"topologyKey": "zone", "namespaces": ["own"]}); MOST_ENTRIES + 1];
+        let near =
+            read(json!({"affinity": {"podAffinity": {"requiredDuringSchedulingIgnoredDuringExecution": terms}}}));
+        assert!(matches!(&near.attractions[..], [Reach { selector: Some(all), .. }] if all.matches(&[].into())));
+    }
+
+    #[test]
     fn a_pod_whose_needs_cannot_be_checked_is_anchored() {
         let container = |field: &str, value| json!({"containers": [{"name": "c", field: value}]});
         let near = json!({"requiredDuringSchedulingIgnoredDuringExecution": [{"topologyKey": Host::HOSTNAME}]});
@@ -203,6 +227,7 @@ mod tests {
             container("resources", json!({"requests": {"example.com/gpu": "1"}})),
             json!({"affinity": {"podAffinity": near}}),
             requiring("cores", "Gt", &["4"]),
+            json!({"tolerations": vec![json!({"key": "k"}); MOST_ENTRIES + 1]}),
         ] {
             assert!(read(spec.clone()).is_anchored, "{spec}");
         }

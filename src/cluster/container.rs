@@ -49,7 +49,9 @@ impl Container {
             let since = state.as_ref().and_then(|state| Some(state.running.as_ref()?.started_at.as_ref()?.0));
             Self { name: name.clone(), image: image_id.clone(), launch, since }
         };
-        started.map(container).collect()
+        let mut containers: Vec<_> = started.map(container).collect();
+        containers.shrink_to_fit();
+        containers
     }
 }
 

@@ -39,7 +39,7 @@ pub use events::Events;
 pub use issued::Issued;
 pub use knowledge::KnowledgeStore;
 pub use link::Link;
-pub use pod::{Phase, PodView};
+pub use pod::{ListedPod, Phase, PodView};
 pub use process::{Process, every, metric};
 pub use profiles::Profiles;
 pub use standing::{Standing, is_untrusted_node};

@@ -1,6 +1,6 @@
 //! What Wardkeep reads from a pod.
 
-use std::sync::Arc;
+use std::{collections::VecDeque, sync::Arc};
 
 use jiff::{SignedDuration, Timestamp};
 use k8s_openapi::{
@@ -8,6 +8,8 @@ use k8s_openapi::{
     apimachinery::pkg::apis::meta::v1::{ObjectMeta, OwnerReference},
 };
 use kube::ResourceExt;
+use parking_lot::Mutex;
+use serde::Deserialize;
 
 use super::{Annotations, Container, constraints, quantity};
 use crate::{
@@ -24,6 +26,7 @@ use crate::{
 
 /// The longest object name. Owner references are not validated, so theirs are cut to it.
 const NAME_LIMIT: usize = 253;
+const SHARED_DEMANDS: usize = 128;
 
 /// Where a pod is in its life.
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
@@ -114,6 +117,29 @@ impl PodView {
     }
 }
 
+/// A pod that is reduced as it is read, so that a list never holds a page of whole ones.
+#[derive(Clone, Debug, Deserialize, kube::Resource)]
+#[resource(inherit = Pod)]
+#[serde(from = "Pod")]
+pub struct ListedPod {
+    /// What a watch goes by.
+    metadata: ObjectMeta,
+    view: PodView,
+}
+
+impl From<Pod> for ListedPod {
+    fn from(pod: Pod) -> Self {
+        let (name, namespace, resource_version) = (pod.metadata.name.clone(), pod.namespace(), pod.resource_version());
+        Self { metadata: ObjectMeta { name, namespace, resource_version, ..ObjectMeta::default() }, view: pod.into() }
+    }
+}
+
+impl From<ListedPod> for PodView {
+    fn from(pod: ListedPod) -> Self {
+        pod.view
+    }
+}
+
 impl From<Pod> for PodView {
     fn from(pod: Pod) -> Self {
         let (name, namespace) = (pod.name_any(), pod.namespace().unwrap_or_default());
@@ -138,7 +164,7 @@ impl From<Pod> for PodView {
             containers: Container::started(&pod.metadata, &spec, &status),
             restarts: restarts(&status),
             requests: quantity::requested(&spec),
-            demands: constraints::demands(&spec).into(),
+            demands: shared(constraints::demands(&spec)),
             marks: marks_on(&pod.metadata),
             bound: condition("PodScheduled").and_then(|it| Some(it.last_transition_time.as_ref()?.0)),
             is_ready: condition("Ready").is_some(),
@@ -156,6 +182,16 @@ impl From<Pod> for PodView {
             created,
         }
     }
+}
+
+/// Most pods demand one of a few things, and a copy for each would be a third of their memory.
+fn shared(demands: Demands) -> Arc<Demands> {
+    static LATEST: Mutex<VecDeque<Arc<Demands>>> = Mutex::new(VecDeque::new());
+    let mut latest = LATEST.lock();
+    let known = latest.iter().position(|it| **it == demands).and_then(|place| latest.remove(place));
+    latest.push_front(known.unwrap_or_else(|| demands.into()));
+    latest.truncate(SHARED_DEMANDS);
+    latest[0].clone()
 }
 
 /// A healthy scheduler says nothing of such a pod while its devices or volumes are being found.

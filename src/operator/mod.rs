@@ -24,7 +24,7 @@ use checkpoint::Checkpoint;
 
 use futures::future::OptionFuture;
 use jiff::Timestamp;
-use k8s_openapi::api::core::v1::{ConfigMap, Pod, Secret};
+use k8s_openapi::api::core::v1::{ConfigMap, Secret};
 use kube::{Api, api::Patch};
 use kube_lease_manager::LeaseManagerBuilder;
 use kube_runtime::watcher::Config;
@@ -41,8 +41,8 @@ use warp::Filter;
 use crate::{
     api::TrustOverride,
     cluster::{
-        Authority, Cache, Coverage, Issued, PodView, Process, Profiles, Tolerant, applying, constraints, every, metric,
-        names, protocol::Leader, serve,
+        Authority, Cache, Coverage, Issued, ListedPod, PodView, Process, Profiles, Tolerant, applying, constraints,
+        every, metric, names, protocol::Leader, serve,
     },
     domain::{Agent, Period},
     engine::{Exceptions, Gate},
@@ -58,6 +58,8 @@ const PASS: Duration = Duration::from_secs(1);
 const LEASE: Period = Period::seconds(15);
 /// The leader renews the Lease when this many seconds of it are left.
 const LEASE_GRACE: u64 = 10;
+/// A page is held a few times over while it is read.
+const PODS_A_PAGE: u32 = 250;
 const NOTE_QUEUE: usize = 32_768;
 
 /// The operator's settings.
@@ -211,7 +213,8 @@ pub async fn run(process: Process, options: Options) -> anyhow::Result<()> {
 impl Operator {
     async fn watch(process: Process, name: String, notes: mpsc::Sender<Note>) -> anyhow::Result<Self> {
         let client = &process.client;
-        let pods = Cache::watch(Api::<Tolerant<Pod>>::all(client.clone()), Config::default(), PodView::from);
+        let pages = Config::default().page_size(PODS_A_PAGE);
+        let pods = Cache::watch(Api::<Tolerant<ListedPod>>::all(client.clone()), pages, PodView::from);
         let hosts = Cache::watch(Api::all(client.clone()), Config::default(), constraints::host);
         hosts.synced().await;
         let overrides = Cache::watch(Api::all(client.clone()), Config::default(), |it: TrustOverride| it);

@@ -8,6 +8,7 @@ mod trust;
 use std::process::ExitCode;
 
 use anyhow::{Context, bail};
+use futures::future::OptionFuture;
 use jiff::Timestamp;
 use k8s_openapi::api::core::v1::{Node, Pod};
 use kube::{Api, Client};
@@ -19,7 +20,7 @@ use super::{
     installation::Installation,
     named::{self, Named},
     output::{self, Output},
-    page::Page,
+    page::{Page, Tone},
     status::{namespace, readiness},
 };
 use crate::{
@@ -79,7 +80,13 @@ impl Arguments {
             }
             _ => vec![inquiry.workload(&named.profile(client, namespace).await?)],
         };
-        for (place, (page, mut fields)) in explanations.into_iter().enumerate() {
+        let is_led = OptionFuture::from(inquiry.installation.as_ref().map(|it| it.is_led(client))).await;
+        let is_stale = is_led.transpose()?.flatten() == Some(false);
+        for (place, (mut page, mut fields)) in explanations.into_iter().enumerate() {
+            if is_stale {
+                page.section("Operator").fact("State", Tone::Bad.of("not running; all this is as it last wrote"));
+                page.next(command(["doctor"]), "find what is wrong");
+            }
             let page = page.aimed(&self.connection);
             if self.output == Output::Json {
                 json_patch::merge(&mut fields, &json!(page));
@@ -186,7 +193,7 @@ impl Inquiry<'_> {
 
     /// Who shares one node, if the caller may know.
     async fn scan(&self, installation: &Installation, node: &str, from: Option<&str>) -> anyhow::Result<Option<Scan>> {
-        let pods = permitted(connection::pods(self.client, &[&format!("spec.nodeName={node}")]).await)?;
+        let pods = permitted(connection::pods_on(self.client, node).await)?;
         let Some(pods) = pods else { return Ok(None) };
         let landscape = installation.landscape(self.client).await?;
         Ok(Some(Scan::of(&pods, &landscape, &PlacementPolicy::default(), from, self.now)))
