@@ -23,9 +23,15 @@ pub fn keep(operator: &Operator) -> impl Future<Output = ()> {
 
 fn seed(Operator { context, .. }: &Operator) {
     let now = Timestamp::now();
-    for pod in context.pods.all() {
+    let mut pods = context.pods.all();
+    pods.retain(|pod| pod.phase == Phase::Running);
+    // Replicas follow one another by name, and teach the same.
+    pods.dedup_by(|a, b| {
+        (&a.workload, &a.service_account, &a.objects) == (&b.workload, &b.service_account, &b.objects)
+    });
+    for pod in pods {
         let holds = !pod.objects.is_empty() || !pod.service_account.ends_with(":default");
-        if pod.phase == Phase::Running && holds && context.coverage.policy(pod.namespace()).is_some() {
+        if holds && context.coverage.policy(pod.namespace()).is_some() {
             context.desk.history.write().seed(&pod.workload, &pod.service_account, &pod.objects, now);
         }
     }

@@ -1,9 +1,10 @@
 //! The leader's loop over the cluster-scoped resources: registers the webhooks that the policies ask for, says so in
 //! their status, and deletes expired rulings.
 
-use std::collections::HashSet;
+use std::{collections::HashMap, sync::Arc};
 
 use jiff::Timestamp;
+use k8s_openapi::api::core::v1::ObjectReference;
 use kube::{
     Api, Resource, ResourceExt,
     api::{DeleteParams, PostParams},
@@ -17,7 +18,7 @@ use super::{
     scheduler::{SchedulerWatch, Trouble},
 };
 use crate::{
-    api::{Conditions, RiskPolicy, RiskPolicyStatus, TrustOverride, TrustSummary, whole_seconds},
+    api::{Conditions, RiskPolicy, RiskPolicyStatus, TrustOverride, TrustProfile, TrustSummary, whole_seconds},
     cluster::{Events, every},
     domain::{ForecastStatus, Policy},
     webhook::access::News,
@@ -41,15 +42,15 @@ pub async fn keep(
         let now = whole_seconds(Timestamp::now());
         let trouble = scheduler.trouble(operator, now);
         let profiles = operator.context.profiles.all();
+        let mut governed = by_policy(&covered, &profiles);
 
         for resource in resources {
             let name = resource.name_any();
-            let namespaces: HashSet<_> = covered.iter().filter(|it| it.1.name == name).map(|it| &it.0).collect();
-            let governed = profiles.iter().filter(|it| it.metadata.namespace.iter().any(|it| namespaces.contains(it)));
+            let (namespaces, profiles) = governed.remove(&*name).unwrap_or_default();
             let paused = operator.context.coverage.is_paused(&name);
             let facts = Facts {
-                namespaces: namespaces.len(),
-                trust: governed.map(AsRef::as_ref).collect(),
+                namespaces,
+                trust: profiles.into_iter().collect(),
                 unregistered: registration.problem(),
                 paused,
                 trouble,
@@ -64,8 +65,11 @@ pub async fn keep(
             let updated = RiskPolicy { status: Some(status), ..RiskPolicy::clone(&resource) };
             let written = async {
                 policies.replace_status(&name, &PostParams::default(), &updated).await?;
+                // They would otherwise land in `default`, where a tenant may read them.
+                let namespace = Some(operator.process.namespace.clone());
+                let about = ObjectReference { namespace, ..resource.object_ref(&()) };
                 for event in events {
-                    recorder.publish(event, &resource.object_ref(&())).await;
+                    recorder.publish(event, &about).await;
                 }
                 kube::Result::<()>::Ok(())
             };
@@ -82,6 +86,24 @@ pub async fn keep(
             }
         }
     }
+}
+
+/// How many namespaces each policy governs, and their profiles.
+fn by_policy<'a>(
+    covered: &'a [(String, Arc<Policy>)],
+    profiles: &'a [Arc<TrustProfile>],
+) -> HashMap<&'a str, (usize, Vec<&'a TrustProfile>)> {
+    let mut by_namespace = HashMap::<_, Vec<_>>::new();
+    for alike in profiles.chunk_by(|a, b| a.metadata.namespace == b.metadata.namespace) {
+        by_namespace.entry(alike[0].metadata.namespace.as_ref()).or_default().extend(alike.iter().map(Arc::as_ref));
+    }
+    let mut governed = HashMap::<_, (usize, Vec<_>)>::new();
+    for (namespace, policy) in covered {
+        let (namespaces, profiles) = governed.entry(&*policy.name).or_default();
+        *namespaces += 1;
+        profiles.extend(by_namespace.remove(&Some(namespace)).into_iter().flatten());
+    }
+    governed
 }
 
 struct Facts<'a> {

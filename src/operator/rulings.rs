@@ -7,13 +7,14 @@ use kube::ResourceExt;
 
 use super::Operator;
 use crate::{
-    api::{Action, TrustOverride},
+    api::{Action, RiskPolicy, TrustOverride},
     cluster::{
         decisions::{Kind, Record},
         every,
     },
     domain::{DataObject, Period},
     engine::{Exceptions, History},
+    webhook::Context,
 };
 
 const INTERVAL: Duration = Duration::from_millis(200);
@@ -26,19 +27,50 @@ pub fn keep(operator: &Operator, configured: Exceptions) -> impl Future<Output =
         it.spec.action == Action::Leak && STORED_WITHIN.after(it.covers_until()) < Timestamp::now()
     };
     let mut taught = operator.overrides.all().iter().filter(is_charged).filter_map(|it| it.uid()).collect();
-    apply(operator, &configured, &mut taught);
+    let mut applied = Grounds::now(operator);
+    apply(&operator.context, &configured, &applied, &mut taught);
     async move {
         let mut ticks = every(INTERVAL);
         loop {
             ticks.tick().await;
-            apply(operator, &configured, &mut taught);
+            let grounds = Grounds::now(operator);
+            if grounds != applied {
+                apply(&operator.context, &configured, &grounds, &mut taught);
+                applied = grounds;
+            }
         }
     }
 }
 
+/// All that decides what the rulings come to.
+struct Grounds {
+    rulings: Vec<Arc<TrustOverride>>,
+    policies: Vec<Arc<RiskPolicy>>,
+    now: Timestamp,
+}
+
+impl Grounds {
+    fn now(Operator { context, overrides, .. }: &Operator) -> Self {
+        Self { rulings: overrides.all(), policies: context.coverage.resources(), now: Timestamp::now() }
+    }
+
+    fn standing(&self) -> impl Iterator<Item = &Arc<TrustOverride>> {
+        self.rulings.iter().filter(|ruling| self.now < ruling.expires())
+    }
+}
+
+/// A cache replaces an object that changes, so addresses are enough to compare.
+impl PartialEq for Grounds {
+    fn eq(&self, other: &Self) -> bool {
+        self.rulings.iter().map(Arc::as_ptr).eq(other.rulings.iter().map(Arc::as_ptr))
+            && self.policies.iter().map(Arc::as_ptr).eq(other.policies.iter().map(Arc::as_ptr))
+            && self.standing().count() == other.standing().count()
+    }
+}
+
 /// `taught` has the uids of the rulings that the history has heard of.
-fn apply(Operator { context, overrides, .. }: &Operator, configured: &Exceptions, taught: &mut HashSet<String>) {
-    let (mut rulings, now) = (overrides.all(), Timestamp::now());
+fn apply(context: &Context, configured: &Exceptions, grounds: &Grounds, taught: &mut HashSet<String>) {
+    let mut rulings = grounds.rulings.clone();
     rulings.sort_by_key(|ruling| ruling.covers_until());
     for ruling in rulings.iter().filter(|ruling| ruling.uid().is_some_and(|uid| !taught.contains(&uid))) {
         let charged = teach(&mut context.desk.history.write(), ruling);
@@ -46,11 +78,11 @@ fn apply(Operator { context, overrides, .. }: &Operator, configured: &Exceptions
     }
     *taught = rulings.iter().filter_map(|ruling| ruling.uid()).collect();
 
-    rulings.retain(|ruling| now < ruling.expires());
+    rulings.retain(|ruling| grounds.now < ruling.expires());
     context.desk.exceptions.store(Arc::new(exceptions(configured.clone(), &rulings)));
     let pauses: Vec<_> = rulings.iter().filter(|ruling| ruling.spec.action == Action::Pause).collect();
     let is_paused = |name: &String| pauses.iter().any(|it| it.spec.policy.as_ref().is_none_or(|policy| policy == name));
-    context.coverage.pause(context.coverage.resources().iter().map(|it| it.name_any()).filter(is_paused).collect());
+    context.coverage.pause(grounds.policies.iter().map(|it| it.name_any()).filter(is_paused).collect());
 }
 
 fn log(ruling: &TrustOverride, charged: Option<usize>) {
