@@ -19,6 +19,7 @@ mod isolation;
 mod outage;
 mod paths;
 mod placing;
+mod rest;
 mod restraint;
 mod retraining;
 mod rulings;
