@@ -51,6 +51,7 @@ bench: ## Measure speed beside Drain3, PyTorch, XGBoost, scikit-learn, pymdptool
 	scripts/with-tools "$$peers/bin/python" -B benches/placement.py "$$WARDKEEP_BIN" && \
 	benches/placement-throughput && \
 	benches/agent "$(DATA)" && \
+	benches/kubectl && \
 	cargo build --locked --release --example forecast_paper && \
 	"$$peers/bin/python" -B benches/forecast.py "$$WARDKEEP_BIN" "$${CARGO_TARGET_DIR:-target}/release/examples/forecast_paper"
 
