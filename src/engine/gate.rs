@@ -61,6 +61,7 @@ struct Case<'a> {
     objects: &'a [&'a DataObject],
     appraisal: Appraisal<'a>,
     by_deputy: bool,
+    is_verbose: bool,
 }
 
 impl Judgement {
@@ -83,7 +84,7 @@ impl Gate {
 
     /// Judges the agent of a request under one policy.
     pub(super) fn judge(&self, history: &History, policy: &Policy, inquiry: Inquiry<'_>) -> Result<Judgement, Error> {
-        let Inquiry { request, answer, .. } = inquiry;
+        let Inquiry { request, answer, is_verbose, .. } = inquiry;
         if eligibility::is_built_in(&request.agent) {
             return Ok(Judgement::exempt(request, "a part of Kubernetes itself"));
         }
@@ -93,7 +94,7 @@ impl Gate {
         }
         let (subject, by_deputy) = (&*subject(request, policy), is_for_workload(request, policy));
         let appraisal = Appraisal::holding(history, subject, request, &objects, answer, inquiry.held);
-        let case = Case { request, policy, subject, objects: &objects, appraisal, by_deputy };
+        let case = Case { request, policy, subject, objects: &objects, appraisal, by_deputy, is_verbose };
 
         let (ruling, evidence) = match case.by_rule(inquiry) {
             Some(ruling) => (ruling, None),
@@ -123,16 +124,16 @@ impl Gate {
         let new: Vec<_> = appraisal.new_objects().collect();
         let classifier = self.classifier.load();
         let risk = classifier.risk(evidence)?;
-        let unfamiliar = format!("{subject} has no habit of using {}", name_some(&new));
+        let unfamiliar = || format!("{subject} has no habit of using {}", name_some(&new));
         if risk >= Classifier::DENY_FROM {
             let deeds = classifier.reasons(evidence)?.into_iter().map(|deed| format!("{subject} {deed}"));
-            let reasons = deeds.chain([unfamiliar]).collect();
+            let reasons = deeds.chain([unfamiliar()]).collect();
             return Ok(Ruling(Decision { verdict: Verdict::Deny, cause: Cause::Classifier, risk, reasons }, new));
         }
         // A deputy's new workloads are its daily business, not strangers.
         let verdict = match policy.access.unknown_agents {
             _ if appraisal.is_known() || case.by_deputy => {
-                let reasons = vec![unfamiliar];
+                let reasons = Vec::from_iter(case.is_verbose.then(unfamiliar));
                 return Ok(Ruling(
                     Decision { verdict: Verdict::Allow, cause: Cause::Classifier, risk, reasons },
                     vec![],

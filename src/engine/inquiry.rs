@@ -17,11 +17,21 @@ pub struct Inquiry<'a> {
     pub held: &'a [DataObject],
     /// Why habit says nothing of this request, so that only decoys and grants apply.
     pub excuse: Option<&'static str>,
+    /// Whether reasons are wanted even for what the classifier allows. A door shows none, and spares the words.
+    pub is_verbose: bool,
 }
 
 impl<'a> Inquiry<'a> {
     /// A request that is yet to be served, of which nothing more is known.
     pub fn of(request: &'a AccessRequest) -> Self {
-        Self { request, impersonator: None, caller_trust: None, answer: Answer::Served, held: &[], excuse: None }
+        Self {
+            request,
+            impersonator: None,
+            caller_trust: None,
+            answer: Answer::Served,
+            held: &[],
+            excuse: None,
+            is_verbose: false,
+        }
     }
 }

@@ -72,8 +72,12 @@ impl<'a> Replay<'a> {
             }
         }
         let policies = governing(&self.policies, self.uncovered, request);
-        let Some(mut hearing) =
-            self.gate.hear(&self.history, &self.exceptions, policies, Inquiry { held, ..logged.inquiry() })?
+        let Some(mut hearing) = self.gate.hear(
+            &self.history,
+            &self.exceptions,
+            policies,
+            Inquiry { held, is_verbose: true, ..logged.inquiry() },
+        )?
         else {
             return Ok(Judgement::exempt(&logged.request, "no policy covers the namespace"));
         };
