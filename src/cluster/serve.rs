@@ -32,7 +32,7 @@ use tokio::{
 };
 use tokio_rustls::TlsAcceptor;
 use tokio_util::sync::CancellationToken;
-use visitors::{Visitor, Visitors};
+use visitors::{IDLE, Visitor, Visitors};
 use warp::{Filter, Rejection, filters::BoxedFilter, reply::Response};
 
 use super::Token;
@@ -42,8 +42,7 @@ const HEAD_LIMIT: usize = 64 << 10;
 /// What an HTTP/2 caller may send before any of it is read, and on how many streams.
 const WINDOW: u32 = 256 << 10;
 const STREAMS: u32 = 32;
-/// Longer than the API server keeps an idle connection, so that it does not send on one that is being closed.
-const IDLE: Duration = Duration::from_secs(120);
+const HANDSHAKE: Duration = Duration::from_secs(10);
 /// On stopping, busy callers have this long to be told to leave. The API server never retries a review, so closing a
 /// connection just as it sends one would fail that request.
 const FAREWELL: Duration = Duration::from_secs(1);
@@ -110,7 +109,7 @@ where
         _ = socket.set_nodelay(true);
         let (opening, routes, stop, watcher) = (open(socket), routes.clone(), stop.clone(), connections.watcher());
         visitors.receive(from.ip(), |visitor| async move {
-            if let Some((stream, is_http2)) = opening.await {
+            if let Ok(Some((stream, is_http2))) = timeout(HANDSHAKE, opening).await {
                 converse(stream, is_http2, routes.map(move |it| depart(it, &visitor, &stop)).boxed(), watcher).await;
             }
         });

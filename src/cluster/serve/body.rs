@@ -54,17 +54,28 @@ fn is_deeper(json: &[u8], limit: usize) -> bool {
     {
         return false;
     }
-    let (mut bytes, mut depth, mut is_quoted) = (json.iter(), 0_usize, false);
-    while let Some(byte) = bytes.next().filter(|_| depth <= limit) {
-        match (byte, is_quoted) {
-            (b'"', _) => is_quoted = !is_quoted,
-            (b'\\', true) => _ = bytes.next(),
-            (b'{' | b'[', false) => depth += 1,
-            (b'}' | b']', false) => depth = depth.saturating_sub(1),
+    let (mut rest, mut depth) = (json, 0_usize);
+    while let Some((byte, after)) = rest.split_first().filter(|_| depth <= limit) {
+        rest = after;
+        match byte {
+            b'"' => rest = after_string(rest),
+            b'{' | b'[' => depth += 1,
+            b'}' | b']' => depth = depth.saturating_sub(1),
             _ => {}
         }
     }
     depth > limit
+}
+
+/// What follows the string in which `rest` begins.
+fn after_string(mut rest: &[u8]) -> &[u8] {
+    loop {
+        match memchr::memchr2(b'"', b'\\', rest).map(|found| &rest[found..]) {
+            Some([b'"', after @ ..]) => return after,
+            Some([_, _, after @ ..]) => rest = after,
+            _ => return &[],
+        }
+    }
 }
 
 #[cfg(test)]

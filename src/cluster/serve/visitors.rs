@@ -1,10 +1,10 @@
 //! The open connections of one listener, and which of them must go.
 //!
-//! A new connection is never refused, since it may be the API server's. An old one of whoever has most makes way.
+//! A new connection is never refused, since it may be the API server's. An old one makes way.
 
 use std::{
     cmp::Reverse,
-    collections::HashMap,
+    collections::{HashMap, HashSet},
     net::IpAddr,
     sync::{
         Arc,
@@ -15,9 +15,14 @@ use std::{
 
 use tokio_util::sync::CancellationToken;
 
+/// Longer than the API server keeps an idle connection, used or not, so that it does not send on one that is being
+/// closed.
+pub const IDLE: Duration = Duration::from_secs(120);
+
 /// A stranger is a connection on which no request has succeeded yet.
 const MOST_STRANGERS: usize = 512;
-const STRANGER_FOR: Duration = Duration::from_secs(30);
+/// An address with more strangers than this is taken to flood; the second figure is for one that is being served.
+const FLOOD: [usize; 2] = [16, 256];
 const MOST_OF_ONE_ADDRESS: usize = 1024;
 
 /// One connection.
@@ -58,7 +63,7 @@ impl Visitors {
         });
         // A task of its own, so that no request has to poll the token and the timer.
         tokio::spawn(async move {
-            let is_on_time = tokio::time::timeout(STRANGER_FOR, visitor.dismissed.cancelled()).await.is_ok();
+            let is_on_time = tokio::time::timeout(IDLE, visitor.dismissed.cancelled()).await.is_ok();
             if !is_on_time && !visitor.is_stranger() {
                 visitor.dismissed.cancelled().await;
             }
@@ -80,12 +85,18 @@ impl Visitors {
         visitor
     }
 
-    /// Closes the oldest stranger of the address that has most, and tells whether there was one.
+    /// Closes a stranger, and tells whether there was one: the oldest of the worst flood, or else of an address that
+    /// is not being served. When every node's agent comes at once, the API server's new connections are so spared.
     pub fn dismiss_a_stranger(&self) -> bool {
-        let strangers = || self.0.iter().filter(|it| it.is_stranger() && !it.dismissed.is_cancelled());
-        let mut counts = HashMap::<_, usize>::new();
-        strangers().for_each(|it| *counts.entry(it.address).or_default() += 1);
-        strangers().min_by_key(|it| Reverse(counts[&it.address])).inspect(|it| it.dismissed.cancel()).is_some()
+        let (strangers, served): (Vec<_>, Vec<_>) =
+            self.0.iter().filter(|it| !it.dismissed.is_cancelled()).partition(|it| it.is_stranger());
+        let (served, mut counts) = (HashSet::<_>::from_iter(served.iter().map(|it| it.address)), HashMap::new());
+        strangers.iter().for_each(|it| *counts.entry(it.address).or_insert(0_usize) += 1);
+        let standing = |address| {
+            let is_served = served.contains(&address);
+            (Reverse(counts[&address].saturating_sub(FLOOD[usize::from(is_served)])), is_served)
+        };
+        strangers.into_iter().min_by_key(|it| standing(it.address)).inspect(|it| it.dismissed.cancel()).is_some()
     }
 }
 
@@ -107,6 +118,15 @@ mod tests {
         others[1].served();
         let flood = Vec::from_iter((0..=MOST_STRANGERS).map(|_| visitors.admit(POD.into())));
         assert_eq!((dismissed(&others), dismissed(&flood)), (vec![], vec![0, 1]));
+    }
+
+    #[test]
+    fn a_crowd_of_agents_pushes_out_none_of_the_api_servers_new_connections() {
+        let mut visitors = Visitors::default();
+        visitors.admit(API_SERVER.into()).served();
+        let burst = Vec::from_iter((0..100).map(|_| visitors.admit(API_SERVER.into())));
+        let agents = Vec::from_iter((0..1000_u32).map(|node| visitors.admit(node.to_be_bytes().into())));
+        assert_eq!((dismissed(&burst), dismissed(&agents)), (vec![], Vec::from_iter(0..1100 - MOST_STRANGERS)));
     }
 
     #[test]
