@@ -10,7 +10,8 @@ use crate::{
         Appraisal, Circumstances, Classifier, Evidence, History, Observation, Outcome, eligibility, workload_subject,
     },
     domain::{
-        AccessRequest, Agent, Answer, Cause, DataObject, Decision, Policy, TrustState, UnknownAgents, Verb, Verdict,
+        AccessRequest, Agent, Answer, Cause, DataObject, Decision, Policy, Sensitivity, TrustState, UnknownAgents,
+        Verb, Verdict,
     },
 };
 
@@ -182,7 +183,13 @@ impl<'a> Case<'a> {
     }
 
     fn decoys(&self) -> Option<Ruling<'a>> {
+        let is_pods = matches!(self.request.verb, Verb::Mount | Verb::Inject | Verb::Enter);
         deny(Cause::Decoy, self.objects.iter().copied(), |object| {
+            // It stands for the names that a pod had too many of, and a decoy could be hidden among them.
+            if is_pods && object.name.is_none() && object.namespace.is_some() {
+                let class = self.policy.access.classes_of(object).find(|it| it.sensitivity == Sensitivity::Decoy)?;
+                return Some(format!("the pod names too many objects to rule out a decoy (data class {})", class.name));
+            }
             let class = eligibility::decoy(&self.policy.access, object)?;
             Some(format!("{object} is a decoy (data class {})", class.name))
         })

@@ -308,6 +308,8 @@ fn decoys_and_grants_deny_even_while_learning() {
     cluster.policy.access.data_classes = vec![class("bait", Sensitivity::Decoy, vec![])];
     assert_eq!(outcome(&cluster.mount("alice", &["bait"])), (Verdict::Deny, Cause::Decoy));
     assert_eq!(cluster.ask("bob", Verb::List, everything(Some("shop"))).verdict, Verdict::Allow);
+    let padded = cluster.judge("bob", Verb::Mount, everything(Some("shop")), None, Answer::Served);
+    assert_eq!(outcome(&padded.decision), (Verdict::Deny, Cause::Decoy));
     cluster.policy.access.data_classes.push(class("stripe-*", Sensitivity::High, vec![user("bob")]));
     assert_eq!(cluster.mount("bob", &["stripe-live"]).verdict, Verdict::Allow);
     assert_eq!(outcome(&cluster.mount(APP, &["stripe-live"])), (Verdict::Deny, Cause::Grant));

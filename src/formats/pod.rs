@@ -19,7 +19,7 @@ use crate::domain::{
 const ROOT_CA: &str = "kube-root-ca.crt";
 const LONGEST_NAME: usize = 253;
 /// A spec that names more objects of one kind counts as reaching all of that kind in its namespace, so that grants
-/// still apply while the work of judging it stays bounded.
+/// and decoys still apply while the work of judging it stays bounded.
 const MOST_NAMES: usize = 500;
 
 /// Where CronJobs, other workloads and bare pods keep their pod spec.
