@@ -1961,7 +1961,7 @@ metadata:
     app.kubernetes.io/version: "0.1.0"
   namespace: "wardkeep-system"
 rules:
-  - {apiGroups: [""], resources: [secrets], resourceNames: [wardkeep-ca], verbs: [get, update]}
+  - {apiGroups: [""], resources: [secrets], resourceNames: [wardkeep-ca], verbs: [get, list, watch, update]}
   # Models and history.
   - {apiGroups: [""], resources: [configmaps], verbs: [get, list, watch, create, patch, delete]}
   - {apiGroups: [coordination.k8s.io], resources: [leases], verbs: [create]}

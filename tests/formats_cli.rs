@@ -110,8 +110,7 @@ fn denials_stay_open_a_budget_stays_spent_and_a_forecast_stands() {
     docket.settle(&objects::<TrustOverride>("resources.json", "TrustOverride"), &[policy()], then());
     assert_eq!(Vec::from_iter(docket.cases().map(|it| it.denial.identity.as_str())), ["bystander", "eve"]);
 
-    let mut stored: Value = serde_json::from_slice(&blobs("rotation")[0]).unwrap();
-    assert_eq!(serde_json::from_value::<Ledger>(stored["ledger"].take()).unwrap().spent("shop", then()), 1);
+    assert_eq!(Ledger::from_bytes(&blobs("rotation")[0]).unwrap().spent("shop", then()), 1);
 
     assert_eq!(Watch::load(&blobs("forecast-bank")[0]).unwrap().outlook().state, RiskState::Safe);
 }

@@ -42,7 +42,7 @@ use_tools() {
   [[ $kubernetes_version == "$newest_kubernetes" ]] || use_kubernetes "$kubernetes_version"
 }
 
-# use_kubernetes VERSION: puts that version's servers and kubectl first on PATH.
+# use_kubernetes VERSION: puts that version's servers first on PATH.
 use_kubernetes() {
   local prefix
   prefix=$("$repo/scripts/tools" --kubernetes "$1")

@@ -33,6 +33,9 @@ pub enum ReadError {
     /// A later version wrote it.
     #[error("the knowledge base has format {0}, and this version reads only format {FORMAT}")]
     Format(u8),
+    /// Another version, whose classifier sees other things, wrote it.
+    #[error("the knowledge base was made for other features than this version's")]
+    Features,
     /// It is damaged.
     #[error("the knowledge base is corrupt")]
     Corrupt,
@@ -149,6 +152,11 @@ impl Knowledge {
         self.models.last()
     }
 
+    /// The time of the latest ruling that labelled anything.
+    pub fn ruled_until(&self) -> Timestamp {
+        self.ruled_until
+    }
+
     /// The latest retraining.
     pub fn attempt(&self) -> Option<&Attempt> {
         self.attempt.as_ref()
@@ -159,7 +167,7 @@ impl Knowledge {
         postcard::to_stdvec(&(FORMAT, COLUMNS.map(|(name, _)| name).as_slice(), self)).expect("plain data serialises")
     }
 
-    /// Reads what [`to_bytes`](Self::to_bytes) wrote. Cases and models with other features are of no use, and go.
+    /// Reads what [`to_bytes`](Self::to_bytes) wrote.
     pub fn from_bytes(bytes: &[u8]) -> Result<Self, ReadError> {
         let body = match bytes {
             [FORMAT, body @ ..] => body,
@@ -168,7 +176,7 @@ impl Knowledge {
         };
         let (features, body) = postcard::take_from_bytes::<Vec<&str>>(body).map_err(|_| ReadError::Corrupt)?;
         if features != COLUMNS.map(|(name, _)| name) {
-            return Ok(Self::default());
+            return Err(ReadError::Features);
         }
         postcard::from_bytes(body).map_err(|_| ReadError::Corrupt)
     }

@@ -2,7 +2,7 @@
 
 use k8s_openapi::apimachinery::pkg::apis::meta::v1::Time;
 use schemars::JsonSchema;
-use serde::{Deserialize, Serialize};
+use serde::{Deserialize, Deserializer, Serialize, de::DeserializeOwned};
 
 use super::{Action, TrustOverride};
 use crate::domain::{Cause, Mode, Period};
@@ -12,6 +12,7 @@ use crate::domain::{Cause, Mode, Period};
 #[serde(rename_all = "camelCase")]
 pub struct AccessStatus {
     /// Where requests are seen.
+    #[serde(deserialize_with = "known")]
     pub doors: Vec<Door>,
     /// How late audit events have been in the last five minutes, at most.
     #[serde(default, skip_serializing_if = "Option::is_none")]
@@ -22,11 +23,16 @@ pub struct AccessStatus {
     #[serde(default)]
     pub open_denials: i32,
     /// The latest denial, or would-be denial, of each of the last ten identities that had one this week.
-    #[serde(default, skip_serializing_if = "Vec::is_empty")]
+    #[serde(default, deserialize_with = "known", skip_serializing_if = "Vec::is_empty")]
     pub denials: Vec<Denial>,
     /// The latest use of a break-glass group by each of the last ten identities that made one this week.
-    #[serde(default, skip_serializing_if = "Vec::is_empty")]
+    #[serde(default, deserialize_with = "known", skip_serializing_if = "Vec::is_empty")]
     pub break_glass: Vec<Denial>,
+}
+
+/// Leaves out what names a later version's door or cause. After a rollback, that would make every policy unreadable.
+fn known<'de, D: Deserializer<'de>, T: DeserializeOwned>(list: D) -> Result<Vec<T>, D::Error> {
+    Ok(Vec::<serde_json::Value>::deserialize(list)?.into_iter().flat_map(T::deserialize).collect())
 }
 
 /// A place where requests are seen.
@@ -75,9 +81,7 @@ impl Denial {
         };
         answers && ruling.spec.identity.as_ref() == Some(&self.identity) && self.time.0 < ruling.covers_until()
     }
-}
 
-impl Denial {
     /// Of denials with one topic, status lists the latest.
     pub fn topic(&self) -> (&str, bool) {
         (&self.identity, self.door == Door::Audit)

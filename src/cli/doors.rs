@@ -17,7 +17,7 @@ use super::{
     output,
 };
 use crate::{
-    cluster::{Authority, names},
+    cluster::{Keyring, names},
     engine::BUILT_IN_CONTROLLERS,
     webhook::access::{audit, authorizer},
 };
@@ -51,7 +51,7 @@ impl ApiServerConfig {
         let client = self.connection.client().await?;
         let secret =
             Api::<Secret>::namespaced(client.clone(), &self.namespace).get(names::AUTHORITY).await.map_err(plain)?;
-        let authority = Authority::stored_in(&secret).context("the operator has not started yet")?;
+        let keyring = Keyring::stored_in(&secret).context("the operator has not started yet")?;
         let url = match &self.url {
             Some(url) => url.to_string(),
             None => {
@@ -65,7 +65,7 @@ impl ApiServerConfig {
                 )
             }
         };
-        let kubeconfig = |path| kubeconfig(url.trim_end_matches('/'), path, &self.namespace, &authority);
+        let kubeconfig = |path| kubeconfig(url.trim_end_matches('/'), path, &self.namespace, &keyring);
         let files = [
             (AUTHORIZATION, authorization(&self.namespace, &self.mounted_at)),
             (AUTHORIZER, kubeconfig(authorizer::PATH)),
@@ -101,7 +101,7 @@ impl ApiServerConfig {
     }
 }
 
-fn kubeconfig(url: &str, path: &str, namespace: &str, authority: &Authority) -> Value {
+fn kubeconfig(url: &str, path: &str, namespace: &str, keyring: &Keyring) -> Value {
     let name = names::WARDKEEP;
     json!({
         "apiVersion": "v1",
@@ -111,9 +111,9 @@ fn kubeconfig(url: &str, path: &str, namespace: &str, authority: &Authority) -> 
         "clusters": [{"name": name, "cluster": {
             "server": format!("{url}/{path}"),
             "tls-server-name": names::operator_host(namespace),
-            "certificate-authority-data": BASE64_STANDARD.encode(authority.certificate()),
+            "certificate-authority-data": BASE64_STANDARD.encode(keyring.bundle()),
         }}],
-        "users": [{"name": name, "user": {"token": authority.token(path).expose()}}],
+        "users": [{"name": name, "user": {"token": keyring.lasting_token(path)}}],
     })
 }
 

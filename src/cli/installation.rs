@@ -10,7 +10,7 @@ use kube::{Api, Client, ResourceExt, core::PartialObjectMeta};
 use super::connection::{all, permitted, plain};
 use crate::{
     api::{RiskPolicy, TrustOverride},
-    cluster::{Docket, names},
+    cluster::{Docket, Kind, Store, names},
     domain::{Labels, Period, PlacementPolicy, Policies, Policy, SYSTEM_NAMESPACES, Tenant},
 };
 
@@ -90,9 +90,11 @@ impl Installation {
     /// The denials that nobody has ruled on; `None` if the caller may not read them.
     pub async fn docket(&self, client: &Client) -> anyhow::Result<Option<Docket>> {
         let Some(home) = &self.home else { return Ok(None) };
-        let Some(stored) = permitted(Docket::store(client, home).get(Docket::ID).await)? else { return Ok(None) };
+        let Some(stored) = permitted(Store::new(client, home, Kind::Denials).read(Docket::ID).await)? else {
+            return Ok(None);
+        };
         let mut docket = Docket::default();
-        stored.map(|bytes| docket.import(&bytes)).transpose().context("cannot read the open denials")?;
+        stored?.map(|(bytes, _)| docket.import(&bytes)).transpose()?;
         docket.settle(&self.rulings, &self.policies, Timestamp::now());
         Ok(Some(docket))
     }

@@ -17,6 +17,7 @@ mod plot;
 mod program;
 mod propose;
 mod report;
+mod rotate_ca;
 mod ruling;
 mod serve;
 mod status;
@@ -45,7 +46,7 @@ enum Command {
     Explain(explain::Arguments),
     /// Map which tenants share which nodes. It only reads, and needs no Wardkeep in the cluster.
     Exposure(exposure::Arguments),
-    /// Check the installation: certificates, webhooks, agents, scheduler, stranded pods, quotas and CRDs.
+    /// Check the installation: certificates, webhooks, agents, scheduler, stranded pods, quotas, CRDs and stored state.
     Doctor(doctor::Arguments),
     /// Print a RiskPolicy drawn from what runs in the cluster.
     Propose(propose::Arguments),
@@ -67,6 +68,8 @@ enum Command {
     Rule(ruling::Command),
     /// Print the files and flags with which an API server has reads judged, and sends its audit events.
     ApiServerConfig(doors::ApiServerConfig),
+    /// Replace Wardkeep's certificate authority, with no failed request.
+    RotateCa(rotate_ca::Arguments),
     /// Serve the webhooks and reconcile (the chart runs this).
     Operator(Box<Serve<operator::Options>>),
     /// Follow and score a node's container logs (the chart runs this).
@@ -108,6 +111,7 @@ pub fn main() -> ExitCode {
         Command::Trust(command) => command.run(),
         Command::Rule(command) => command.run(),
         Command::ApiServerConfig(command) => command.run(),
+        Command::RotateCa(command) => command.run(),
         Command::Operator(command) => command.run(operator::run),
         Command::Agent(command) => command.run(agent::run),
         Command::Extender(command) => command.run(extender::run),

@@ -9,11 +9,10 @@ use std::{
 
 use anyhow::ensure;
 use jiff::Timestamp;
-use kube::{Client, ResourceExt};
+use kube::ResourceExt;
 use serde::{Deserialize, Serialize};
 use sha2::{Digest, Sha256};
 
-use super::Store;
 use crate::{
     access::home_of,
     api::{Denial, RiskPolicy, TrustOverride},
@@ -47,13 +46,8 @@ pub struct Case {
 pub struct Docket(BTreeMap<(String, String, bool, bool), Case>);
 
 impl Docket {
-    /// Its id in [`store`](Self::store).
+    /// Its id in the store.
     pub const ID: &str = "open";
-
-    /// Where it is kept.
-    pub fn store(client: &Client, home: &str) -> Store {
-        Store::new(client, home, "denials")
-    }
 
     /// Opens a case, or renews it. A quarantine's denial has been ruled on already.
     pub fn add(&mut self, policy: &str, denial: &Denial) {

@@ -3,7 +3,10 @@
 //! It is shown to the API server only while it is valid and the webhook configurations trust its CA. At all other
 //! times the operator shows its own, so neither a renewal nor a broken issuer interrupts admission.
 
-use std::{sync::Arc, time::Duration};
+use std::{
+    sync::Arc,
+    time::{Duration, UNIX_EPOCH},
+};
 
 use anyhow::{Context, ensure};
 use arc_swap::ArcSwapOption;
@@ -16,17 +19,22 @@ use kube::{Api, Client};
 use kube_runtime::watcher::Config;
 use prometheus::IntGauge;
 use rustls::{
-    RootCertStore,
     client::{WebPkiServerVerifier, danger::ServerCertVerifier},
     pki_types::{CertificateDer, PrivateKeyDer, ServerName, UnixTime, pem::PemObject},
     sign::CertifiedKey,
 };
 
-use super::{Cache, Process, certificates::provider, every, metric, names};
+use super::{
+    Cache, Process, every,
+    link::{provider, roots},
+    metric, names,
+};
 
 const INTERVAL: Duration = Duration::from_secs(1);
 /// An API server acts on a changed configuration a moment after it has stored it.
 const SETTLE: Duration = Duration::from_secs(2);
+/// A certificate is given up this long before its end, which the API server's clock may reach first.
+const MARGIN: Duration = Duration::from_secs(30);
 
 /// The certificate in one Secret of Wardkeep's namespace.
 pub struct Issued {
@@ -48,10 +56,7 @@ impl Contents {
         let field = |key: &str| data.get(key).map(|it| &it.0[..]).with_context(|| format!("it has no {key}"));
         let chain = CertificateDer::pem_slice_iter(field("tls.crt")?).collect::<Result<_, _>>().context("tls.crt")?;
         let key = PrivateKeyDer::from_pem_slice(field("tls.key")?).context("tls.key")?;
-        let mut roots = RootCertStore::empty();
-        for root in CertificateDer::pem_slice_iter(field("ca.crt")?) {
-            roots.add(root.context("ca.crt")?).context("ca.crt")?;
-        }
+        let roots = roots(field("ca.crt")?).context("ca.crt")?;
         Ok(Arc::new(Self {
             key: CertifiedKey::from_der(chain, key, &provider()).context("tls.crt and tls.key")?.into(),
             authority: field("ca.crt")?.to_str().context("ca.crt")?.into(),
@@ -110,18 +115,23 @@ impl Issued {
     async fn fit(&self, client: &Client) -> anyhow::Result<Arc<Contents>> {
         let stored = self.stored()?;
         let (own, intermediates) = stored.key.cert.split_first().context("tls.crt is empty")?;
-        stored.verifier.verify_server_cert(own, intermediates, &self.host, &[], UnixTime::now())?;
+        for ahead in [Duration::ZERO, MARGIN] {
+            let time = UnixTime::since_unix_epoch(UNIX_EPOCH.elapsed()? + ahead);
+            stored.verifier.verify_server_cert(own, intermediates, &self.host, &[], time)?;
+        }
         if self.key().is_none() {
-            ensure!(is_trusted(client, &stored.authority).await?, "the webhook configurations lack its CA");
+            ensure!(webhooks_trust(client, &stored.authority).await?, "the webhook configurations lack its CA");
             tokio::time::sleep(SETTLE).await;
         }
         Ok(stored)
     }
 }
 
-async fn is_trusted(client: &Client, authority: &str) -> kube::Result<bool> {
-    let validating = Api::<ValidatingWebhookConfiguration>::all(client.clone()).get(names::WARDKEEP).await?.webhooks;
-    let mutating = Api::<MutatingWebhookConfiguration>::all(client.clone()).get(names::WARDKEEP).await?.webhooks;
+/// Whether every registered webhook has these PEM certificates, in this order, in its CA bundle.
+pub async fn webhooks_trust(client: &Client, authority: &str) -> kube::Result<bool> {
+    let validating = Api::<ValidatingWebhookConfiguration>::all(client.clone()).get_opt(names::WARDKEEP).await?;
+    let mutating = Api::<MutatingWebhookConfiguration>::all(client.clone()).get_opt(names::WARDKEEP).await?;
+    let (validating, mutating) = (validating.and_then(|it| it.webhooks), mutating.and_then(|it| it.webhooks));
     let validating = validating.into_iter().flatten().map(|it| it.client_config);
     let mut all = validating.chain(mutating.into_iter().flatten().map(|it| it.client_config));
     Ok(all.all(|it| it.ca_bundle.is_some_and(|bundle| bundle.0.contains_str(authority))))

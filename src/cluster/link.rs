@@ -1,6 +1,6 @@
 //! An HTTPS client for one operator replica, reached by address and verified by name.
 
-use std::{net::SocketAddr, time::Duration};
+use std::{net::SocketAddr, sync::Arc, time::Duration};
 
 use anyhow::{Context, ensure};
 use bytes::Bytes;
@@ -13,11 +13,12 @@ use hyper_util::{
 };
 use rustls::{
     ClientConfig, RootCertStore,
+    crypto::CryptoProvider,
     pki_types::{CertificateDer, pem::PemObject},
 };
 use serde::Serialize;
 
-use super::{certificates::provider, names};
+use super::names;
 
 /// Connections to operator replicas.
 #[derive(Clone)]
@@ -27,15 +28,13 @@ impl Link {
     /// How long a call may take.
     pub const TIMEOUT: Duration = Duration::from_secs(5);
 
-    /// Trusts only the operator of `namespace`, as vouched for by the PEM certificate `authority`.
-    pub fn new(namespace: &str, authority: &str) -> anyhow::Result<Self> {
-        let mut roots = RootCertStore::empty();
-        roots.add(CertificateDer::from_pem_slice(authority.as_bytes())?)?;
+    /// Trusts only the operator of `namespace`, as vouched for by one of the PEM certificates in `bundle`.
+    pub fn new(namespace: &str, bundle: &str) -> anyhow::Result<Self> {
         let connector = HttpsConnectorBuilder::new()
             .with_tls_config(
                 ClientConfig::builder_with_provider(provider())
                     .with_safe_default_protocol_versions()?
-                    .with_root_certificates(roots)
+                    .with_root_certificates(roots(bundle.as_bytes())?)
                     .with_no_client_auth(),
             )
             .https_only()
@@ -59,4 +58,19 @@ impl Link {
         let answer = tokio::time::timeout(Self::TIMEOUT, exchange).await.unwrap_or_else(|late| Err(late.into()));
         answer.with_context(|| format!("{path} at {to}"))
     }
+}
+
+/// The certificates in a PEM bundle.
+pub(super) fn roots(bundle: &[u8]) -> anyhow::Result<RootCertStore> {
+    let mut roots = RootCertStore::empty();
+    for root in CertificateDer::pem_slice_iter(bundle) {
+        roots.add(root?)?;
+    }
+    ensure!(!roots.is_empty(), "there is no CA certificate");
+    Ok(roots)
+}
+
+#[expect(deprecated, reason = "ring has no post-quantum key exchange, but it is what kube's client already brings")]
+pub(super) fn provider() -> Arc<CryptoProvider> {
+    rustls::crypto::ring::default_provider().into()
 }

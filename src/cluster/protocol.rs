@@ -20,7 +20,7 @@ pub const MODEL: &str = "agent/model";
 pub struct Leader {
     /// Its address.
     pub address: SocketAddr,
-    /// The CA certificate, in PEM.
+    /// The CA certificates, in PEM.
     pub authority: String,
 }
 

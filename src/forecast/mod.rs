@@ -11,6 +11,7 @@ mod mdp;
 mod memory;
 mod model;
 mod rule;
+mod settings;
 mod skill;
 mod solver;
 mod source;
@@ -23,8 +24,9 @@ mod watch;
 
 pub use abstraction::{Abstraction, Partition, Points};
 pub use mdp::{Action, Choice, Mdp, Members, accuracy};
-pub use model::{DISCOUNT, Model, Settings, Step};
+pub use model::{DISCOUNT, Model, Step};
 pub use rule::{ALPHA, Rule, Signal};
+pub use settings::Settings;
 pub use skill::{Band, Skill};
 pub use solver::{Solution, Solver};
 pub use source::Source;
@@ -52,7 +54,7 @@ pub enum Error {
         /// The latest version that is understood.
         known: u8,
     },
-    /// The bytes were cut short or changed.
-    #[error("it is damaged")]
+    /// The bytes were cut short or changed, or would unpack to too many.
+    #[error("it is damaged, or too large")]
     Damaged,
 }

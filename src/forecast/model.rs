@@ -3,32 +3,19 @@
 use serde::{Deserialize, Serialize};
 
 use super::{
-    Abstraction, Action, Error, Mdp, Rule, Solver, Source, State, Tree, chain::Chain, chain::Origin, mdp,
-    memory::Memory, states::States, stored::Format,
+    Action, Error, Mdp, Rule, Settings, Source, State, Tree, chain::Chain, chain::Origin, mdp, memory::Memory,
+    states::States, stored::Format,
 };
 
 /// The paper's γ.
 pub const DISCOUNT: f64 = 0.1;
-const FORMAT: Format = Format { magic: b"wardkeep forecast", what: "a model from `forecast fit`" };
+const FORMAT: Format = Format { magic: b"wardkeep forecast", what: "a model from `forecast fit`", limit: 256 << 20 };
 /// A safe state that was never left is assumed to turn risky this often: with nothing unsafe, and at the threshold.
 const PRIOR: [f64; 2] = [0.002, 0.06];
 /// No state is assumed to stay risky more surely than this.
 const SUREST_PRIOR: f64 = 0.9;
 /// Safe states are grouped by how many of these parts of the threshold their risk has reached.
 const GRADES: f64 = 3.0;
-
-/// How to fit.
-#[derive(Clone, Copy, Debug, Default)]
-pub struct Settings {
-    /// The most abstract states. By default the root of the number of rows, from 16 to 64.
-    pub states: Option<usize>,
-    /// How binned states are clustered, where there are more.
-    pub abstraction: Abstraction,
-    /// How the process is solved.
-    pub solver: Solver,
-    /// The seed of the clustering.
-    pub seed: u64,
-}
 
 /// One step of a series.
 #[derive(Clone, Copy, Debug)]

@@ -6,7 +6,7 @@ use parking_lot::RwLock;
 
 use super::Operator;
 use crate::{
-    cluster::{Store, every},
+    cluster::{Kind, Store, every},
     domain::Labels,
     engine::History,
 };
@@ -23,15 +23,10 @@ pub struct Checkpoint {
 impl Checkpoint {
     /// Reads the stored history into the operator's.
     pub async fn restore(operator: &Operator) -> kube::Result<Self> {
-        let store = Store::new(&operator.process.client, &operator.process.namespace, "history");
+        let store = Store::new(&operator.process.client, &operator.process.namespace, Kind::History);
         for shard in 0..History::SHARDS {
             if let Some(blob) = store.get(&shard.to_string()).await? {
-                let imported = operator.context.desk.history.write().import(&blob);
-                if let Err(error) = imported {
-                    let aside = format!("{shard}-unreadable");
-                    tracing::error!(%error, kept_as = store.name(&aside), "cannot read a part of the access history");
-                    store.put(&aside, blob, Labels::new()).await?;
-                }
+                operator.context.desk.history.write().import(&blob).expect("the store hands out only what can be read");
             }
         }
         Ok(Self { store, saved: [None; History::SHARDS] })

@@ -5,13 +5,13 @@ use std::time::Duration;
 use jiff::Timestamp;
 
 use super::Operator;
-use crate::cluster::{Docket, Store, every};
+use crate::cluster::{Docket, Kind, Store, every};
 
 const INTERVAL: Duration = Duration::from_secs(2);
 
 /// Reads what is stored, and returns the loop.
 pub async fn keep(operator: &Operator) -> kube::Result<impl Future<Output = ()>> {
-    let store = Docket::store(&operator.process.client, &operator.process.namespace);
+    let store = Store::new(&operator.process.client, &operator.process.namespace, Kind::Denials);
     merge(operator, &store).await?;
     Ok(async move {
         let (mut ticks, mut saved) = (every(INTERVAL), None);
@@ -37,9 +37,7 @@ fn settled(Operator { context, overrides, .. }: &Operator) -> Docket {
 /// Adds the stored cases to this replica's, and returns their bytes.
 async fn merge(operator: &Operator, store: &Store) -> kube::Result<Vec<u8>> {
     let stored = store.get(Docket::ID).await?.unwrap_or_else(|| Docket::default().export());
-    if let Err(error) = operator.context.desk.news.lock().docket.import(&stored) {
-        tracing::error!(%error, "cannot read the open denials");
-    }
+    operator.context.desk.news.lock().docket.import(&stored).expect("the store hands out only what can be read");
     Ok(stored)
 }
 

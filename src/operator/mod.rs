@@ -1,6 +1,7 @@
 //! The operator. Every replica serves the webhooks and keeps history; the leader also writes to the cluster.
 
 mod access_status;
+mod authority;
 mod checkpoint;
 mod docket;
 mod placement;
@@ -8,6 +9,7 @@ mod placement;
 mod forecast;
 mod habits;
 mod lease;
+mod mending;
 mod peers;
 mod policy_status;
 mod register;
@@ -24,7 +26,7 @@ use checkpoint::Checkpoint;
 
 use futures::future::OptionFuture;
 use jiff::Timestamp;
-use k8s_openapi::api::core::v1::{ConfigMap, Secret};
+use k8s_openapi::api::core::v1::ConfigMap;
 use kube::{Api, api::Patch};
 use kube_lease_manager::LeaseManagerBuilder;
 use kube_runtime::watcher::Config;
@@ -41,8 +43,8 @@ use warp::Filter;
 use crate::{
     api::TrustOverride,
     cluster::{
-        Authority, Cache, Coverage, Issued, ListedPod, PodView, Process, Profiles, Tolerant, applying, constraints,
-        every, metric, names, protocol::Leader, serve,
+        Authority, Cache, Coverage, Issued, ListedPod, PodView, Process, Profiles, Serving, Tolerant, applying,
+        constraints, every, metric, names, protocol::Leader, serve,
     },
     domain::{Agent, Period},
     engine::{Exceptions, Gate},
@@ -83,6 +85,9 @@ pub struct Options {
     /// A Secret with tls.crt, tls.key and ca.crt, as cert-manager writes it, for the admission webhooks to serve.
     #[arg(long, value_name = "NAME")]
     tls_secret: Option<String>,
+    /// How long each of its own serving certificates is valid. It signs a new one after a third of that.
+    #[arg(long, value_name = "DURATION", default_value = "24h")]
+    certificate_life: Period,
     /// Gives nodes profiles from their own logs, which are gathered for this long.
     #[arg(long, value_name = "DURATION")]
     node_learn_for: Option<Period>,
@@ -123,8 +128,7 @@ struct Operator {
 pub async fn run(process: Process, options: Options) -> anyhow::Result<()> {
     let stop = process.stop.clone();
     let (client, namespace) = (process.client.clone(), process.namespace.clone());
-    let secrets = Api::<Secret>::namespaced(client.clone(), &namespace);
-    let authority = Authority::generate()?.agree(&secrets).await.context("cannot settle on a certificate authority")?;
+    let authority = authority::start(&process).await?;
 
     let (notes, noted) = mpsc::channel(NOTE_QUEUE);
     let Some(operator) = stop.run_until_cancelled(Operator::watch(process, options.pod_name.clone(), notes)).await
@@ -136,17 +140,18 @@ pub async fn run(process: Process, options: Options) -> anyhow::Result<()> {
     let scheduler = SchedulerWatch::start(&operator, options.scheduler_version).await?;
     let mut checkpoint = Checkpoint::restore(&operator).await.context("cannot restore the access history")?;
     let docket = docket::keep(&operator).await.context("cannot restore the open denials")?;
-    let peers = Peers::new(operator.clone(), &authority, &options)?;
+    let peers = Peers::new(operator.clone(), &authority, &options);
     peers.catch_up().await;
     let forecasts = forecast::Forecasts::new(options.prometheus_url.clone());
-    let retraining = Retraining::start(&operator).await;
+    let retraining = Retraining::start(&operator).await.context("cannot restore the knowledge base")?;
     let habits = habits::keep(&operator);
     let (break_glass, exempt) = (options.exempt_group.clone(), options.exempt_user.clone());
     let rulings = rulings::keep(&operator, Exceptions { break_glass, exempt, ..Exceptions::default() });
 
     let issued = OptionFuture::from(options.tls_secret.as_deref().map(|name| Issued::watch(&operator.process, name)));
     let issued = issued.await.transpose()?;
-    let tls = authority.server(&namespace, options.webhook_url.as_ref().and_then(|url| url.host()), issued.clone())?;
+    let alias = options.webhook_url.as_ref().and_then(|url| url.host());
+    let tls = Serving::new(&authority, alias, options.certificate_life, issued.clone()).into_config()?;
     let doors = authorizer::route(operator.context.clone(), client.clone(), &authority)
         .or(audit::route(operator.context.clone(), client, &authority, options.audit_forwarder))
         .unify();
@@ -186,6 +191,7 @@ pub async fn run(process: Process, options: Options) -> anyhow::Result<()> {
             placement::lead(&operator),
             checkpoint.keep(&operator),
             retraining.lead(),
+            mending::keep(&operator),
             policy_status::keep(&operator, &mut registration, &scheduler, &forecasts),
             forecasts.lead(&operator),
         );
@@ -195,7 +201,8 @@ pub async fn run(process: Process, options: Options) -> anyhow::Result<()> {
         () = stop.cancelled() => Ok(()),
         () = retraining.follow() => Ok(()),
         _ = async { tokio::join!(lead, renewals, habits, rulings, docket, peers.share(noted), scheduler.keep(&operator)) } => Ok(()),
-        result = guard(&operator, &authority, &secrets) => result,
+        () = authority::keep(&operator.process, &authority) => Ok(()),
+        result = guard(&operator) => result,
     };
 
     stop.cancel();
@@ -262,10 +269,10 @@ async fn while_leading(leading: &mut watch::Receiver<bool>, mut work: impl Async
 /// Tells the agents where to report.
 async fn advertise(Operator { process, .. }: &Operator, address: SocketAddr, authority: &Authority) {
     let maps = Api::<ConfigMap>::namespaced(process.client.clone(), &process.namespace);
-    let wanted = ConfigMap::from(Leader { address, authority: authority.certificate().into() });
     let mut ticks = every(Duration::from_secs(10));
     loop {
         ticks.tick().await;
+        let wanted = ConfigMap::from(Leader { address, authority: authority.bundle() });
         if maps.get(names::LEADER).await.is_ok_and(|found| found.data == wanted.data) {
             continue;
         }
@@ -275,14 +282,10 @@ async fn advertise(Operator { process, .. }: &Operator, address: SocketAddr, aut
     }
 }
 
-/// Refills the Secret if it is emptied. Fails if another authority takes its place or the Lease is deleted, since a
-/// restart mends both.
-async fn guard(operator: &Operator, authority: &Authority, secrets: &Api<Secret>) -> anyhow::Result<()> {
+/// Fails if the Lease is deleted, since a restart mends that.
+async fn guard(operator: &Operator) -> anyhow::Result<()> {
     loop {
         tokio::time::sleep(Duration::from_secs(30)).await;
         ensure!(operator.lease.exists(), "the Lease was deleted");
-        if let Ok(stored) = authority.agree(secrets).await {
-            ensure!(stored == *authority, "the certificate authority was replaced");
-        }
     }
 }

@@ -18,7 +18,7 @@ use warp::{Filter, Reply};
 
 use super::{Operator, Options};
 use crate::{
-    cluster::{Authority, Link, Phase, Token, names, serve},
+    cluster::{Authority, Phase, Token, names, serve},
     domain::Agent,
     engine::History,
     webhook::access::Note,
@@ -31,7 +31,7 @@ const RETRY: Duration = Duration::from_secs(1);
 
 pub struct Peers {
     operator: Arc<Operator>,
-    link: Link,
+    authority: Authority,
     token: Token,
     own_name: String,
     port: u16,
@@ -39,10 +39,10 @@ pub struct Peers {
 }
 
 impl Peers {
-    pub fn new(operator: Arc<Operator>, authority: &Authority, options: &Options) -> anyhow::Result<Arc<Self>> {
-        let link = Link::new(&operator.process.namespace, authority.certificate())?;
+    pub fn new(operator: Arc<Operator>, authority: &Authority, options: &Options) -> Arc<Self> {
+        let (authority, token) = (authority.clone(), authority.token("peer"));
         let (own_name, port) = (options.pod_name.clone(), options.listen.port());
-        Ok(Arc::new(Self { operator, link, token: authority.token("peer"), own_name, port, outbox: Arc::default() }))
+        Arc::new(Self { operator, authority, token, own_name, port, outbox: Arc::default() })
     }
 
     /// Copies the history of a running replica, which is newer than the checkpoint.
@@ -56,7 +56,7 @@ impl Peers {
     }
 
     async fn copy(&self, address: SocketAddr) -> anyhow::Result<()> {
-        let body = self.link.post(address, "peer/history", self.token.expose(), &self.own_name).await?;
+        let body = self.authority.link().post(address, "peer/history", &self.token.expose(), &self.own_name).await?;
         let mut history = self.operator.context.desk.history.write();
         Ok(postcard::from_bytes::<Vec<&[u8]>>(&body)?.into_iter().try_for_each(|shard| history.import(shard))?)
     }
@@ -82,7 +82,7 @@ impl Peers {
     async fn tell(self: Arc<Self>, name: String, address: SocketAddr) {
         let owed = || self.outbox.lock().owed(&name);
         while let Some((notes, until)) = owed() {
-            if let Err(error) = self.link.post(address, "peer/notes", self.token.expose(), &notes).await {
+            if let Err(error) = self.authority.link().post(address, "peer/notes", &self.token.expose(), &notes).await {
                 tracing::debug!(error = format!("{error:#}"), "another replica does not answer");
                 return sleep(RETRY).await;
             }

@@ -25,6 +25,8 @@ use crate::{
 const INTERVAL: Period = Period::hours(1);
 /// A ruling is taken up this long after it was made, when the others of its second, and the replicas' notes, are in.
 const SETTLING: Period = Period::seconds(2);
+/// Retraining waits this long after the latest ruling, or the first of a batch would use up the hour.
+const LULL: Period = Period::seconds(8);
 const AFTER_FAILURE: Duration = Duration::from_secs(60);
 
 static MODEL: LazyLock<IntGauge> = LazyLock::new(|| {
@@ -44,23 +46,25 @@ static RETRAININGS: LazyLock<IntCounterVec> = LazyLock::new(|| {
 pub struct Retraining {
     operator: Arc<Operator>,
     store: KnowledgeStore,
-    stored: Cache<Knowledge>,
+    stored: Cache<Option<Arc<Knowledge>>>,
     /// The knowledge whose model was last given to the gate.
     served: Mutex<Arc<Knowledge>>,
 }
 
 impl Retraining {
     /// Returns once the stored model serves.
-    pub async fn start(operator: &Arc<Operator>) -> Self {
+    pub async fn start(operator: &Arc<Operator>) -> anyhow::Result<Self> {
         let store = KnowledgeStore::new(&operator.process.client, &operator.process.namespace);
         let this = Self { operator: operator.clone(), stored: store.watch(), store, served: Mutex::default() };
         this.stored.synced().await;
-        this.serve();
-        this
+        this.serve(this.store.last_good().await?.into());
+        Ok(this)
     }
 
+    /// While what is stored cannot be read, it is what was before.
     fn knowledge(&self) -> Arc<Knowledge> {
-        self.stored.all().pop().unwrap_or_default()
+        let Some(stored) = self.stored.all().pop() else { return Arc::default() };
+        Option::clone(&stored).unwrap_or_else(|| self.served.lock().clone())
     }
 
     /// Follows promotions and rollbacks, on every replica.
@@ -68,14 +72,13 @@ impl Retraining {
         let mut ticks = every(PASS);
         loop {
             ticks.tick().await;
-            self.serve();
+            self.serve(self.knowledge());
             RUNS.inc_by(Classifier::runs() - RUNS.get());
         }
     }
 
-    fn serve(&self) {
-        let (knowledge, gauge) = (self.knowledge(), &*MODEL);
-        let model = knowledge.serving();
+    fn serve(&self, knowledge: Arc<Knowledge>) {
+        let (model, gauge) = (knowledge.serving(), &*MODEL);
         if std::mem::replace(&mut *self.served.lock(), knowledge.clone()).serving() == model {
             return;
         }
@@ -106,8 +109,10 @@ impl Retraining {
     }
 
     async fn retrain(&self) -> anyhow::Result<()> {
-        let is_due =
-            |knowledge: &Knowledge| knowledge.attempt().is_none_or(|it| INTERVAL.after(it.at) <= Timestamp::now());
+        let is_due = |knowledge: &Knowledge| {
+            let rested = knowledge.attempt().map(|it| INTERVAL.after(it.at)).unwrap_or_default();
+            rested.max(LULL.after(knowledge.ruled_until())) <= Timestamp::now()
+        };
         let due_syllabus = |knowledge: &Knowledge| is_due(knowledge).then(|| knowledge.syllabus()).flatten();
         // The cache may not show the last retraining yet.
         let Some(_) = due_syllabus(&self.knowledge()) else { return Ok(()) };

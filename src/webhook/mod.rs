@@ -2,6 +2,7 @@
 
 pub mod access;
 mod placement;
+mod registrar;
 pub mod registration;
 mod response;
 mod review;

@@ -8,11 +8,18 @@ use std::sync::Arc;
 use base64::{Engine, prelude::BASE64_STANDARD};
 use serde_json::{Value, json};
 
-use super::{Hook, access::rules, placement};
+pub use super::registrar::Registrar;
+use super::{
+    Hook,
+    access::rules,
+    placement,
+    registrar::{condition, rule},
+};
 use crate::{
-    cluster::{Authority, Issued, names},
+    cluster::names,
     domain::{Isolation, Mode, Policy},
     engine::NAME_LABEL,
+    placement::live::marks::DAEMON_SET_POD,
 };
 
 const TIMEOUT_SECONDS: u8 = 3;
@@ -20,24 +27,6 @@ const TIMEOUT_SECONDS: u8 = 3;
 pub const LEAVE: &str = "leave";
 /// The longest that an API server waits for a webhook.
 pub const LEAVE_SECONDS: u8 = 30;
-
-/// All that the webhooks depend on, beside the policies.
-pub struct Registrar {
-    /// Signs the serving certificate and makes the paths.
-    pub authority: Authority,
-    /// A certificate whose CA is trusted too.
-    pub issued: Option<Arc<Issued>>,
-    /// Wardkeep's own namespace.
-    pub namespace: String,
-    /// Where to call instead of the Service.
-    pub url: Option<String>,
-    /// Namespaces that are never sent.
-    pub exempt_namespaces: Vec<String>,
-    /// Users whose access is never judged, beside the built-in controllers.
-    pub exempt_users: Vec<String>,
-    /// Groups whose access is recorded, and never refused.
-    pub break_glass: Vec<String>,
-}
 
 /// The `webhooks` of the two configurations.
 #[derive(PartialEq)]
@@ -70,16 +59,21 @@ impl Registrar {
         if covered.iter().any(|(_, policy)| policy.placement.isolation != Isolation::None) {
             validating.push(placing(Hook::Aim, "Ignore", placement::rules::aim(self), &everywhere));
         }
-        if covered.iter().any(|(_, policy)| policy.steers()) {
-            mutating.push(placing(Hook::Steer, "Ignore", placement::rules::steer(self), &everywhere));
-        }
         let isolated: Vec<_> = covered.iter().filter(|(_, it)| it.isolates()).map(|(name, _)| name.clone()).collect();
+        if covered.iter().any(|(_, policy)| policy.steers()) {
+            // Under hard isolation the next webhook gives the same answer.
+            let elsewhere = selector("NotIn", &[&self.exempt_namespaces[..], &isolated].concat());
+            mutating.push(placing(Hook::Steer, "Ignore", placement::rules::steer(self), &elsewhere));
+        }
         if !isolated.is_empty() {
             let mut isolate = placing(Hook::Isolate, "Fail", placement::rules::steer(self), &selector("In", &isolated));
             // A later webhook may replace the pod's affinity.
             isolate["reinvocationPolicy"] = json!("IfNeeded");
             mutating.push(isolate);
-            validating.push(placing(Hook::Poser, "Fail", placement::rules::poser(self), &everywhere));
+            let mut poser = placing(Hook::Poser, "Fail", placement::rules::poser(self), &everywhere);
+            // It spares the API server the conditions for every other pod.
+            poser["objectSelector"] = json!({"matchExpressions": [{"key": DAEMON_SET_POD, "operator": "Exists"}]});
+            validating.push(poser);
         }
         validating.push(self.leave());
         Webhooks { validating, mutating }
@@ -107,7 +101,7 @@ impl Registrar {
             None => json!({"service": {"namespace": self.namespace, "name": names::OPERATOR, "path": path}}),
         };
         let issuer = self.issued.as_ref().and_then(|it| it.authority()).unwrap_or_default();
-        client["caBundle"] = BASE64_STANDARD.encode([self.authority.certificate(), &issuer].concat()).into();
+        client["caBundle"] = BASE64_STANDARD.encode(self.authority.bundle() + &issuer).into();
         json!({
             "name": format!("{name}.wardkeep.dev"),
             "admissionReviewVersions": ["v1"],
@@ -122,14 +116,6 @@ impl Registrar {
     }
 }
 
-pub(super) fn rule(group: &str, resources: &[&str], operations: &[&str]) -> Value {
-    json!({"apiGroups": [group], "apiVersions": ["*"], "resources": resources, "operations": operations})
-}
-
 fn selector(operator: &str, namespaces: &[String]) -> Value {
     json!({"matchExpressions": [{"key": NAME_LABEL, "operator": operator, "values": namespaces}]})
-}
-
-pub(super) fn condition(name: &str, expression: String) -> Value {
-    json!({"name": name, "expression": expression})
 }

@@ -7,7 +7,7 @@ use crate::harness::*;
 const ANY_CLASSIFIED: &str = "boosted-tree classifier";
 
 /// Restarts the API server with those of the printed flags that begin with `prefix`.
-fn connect(cluster: &mut Cluster, prefix: &str) {
+pub fn connect(cluster: &mut Cluster, prefix: &str) {
     let (folder, port) = (cluster.path("doors").display().to_string(), cluster.port);
     let arguments = format!("api-server-config --write {folder} --mounted-at {folder} --url https://127.0.0.1:{port}");
     let printed = cluster.run(WARDKEEP, &arguments, "").unwrap();
@@ -123,7 +123,8 @@ fn the_authorizer_refuses_reads_and_a_request_at_two_doors_counts_once() {
         "includes data class",
     );
     assert_refused(get("secrets --field-selector metadata.name=card-key", &thief), "is in data class cards");
-    get("secrets -l owner=helm", &by("helmsman")).unwrap();
+    // Older API servers do not send the selector by which Helm's list is known.
+    assert_eq!(get("secrets -l owner=helm", &by("helmsman")).is_ok(), cluster.version().as_str() >= "v1.32");
     assert_refused(get("pods --as system:serviceaccount:shop:payments", &thief), "is granted data class cards");
 
     // What a deputy looks at is only reported.

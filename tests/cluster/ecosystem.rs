@@ -7,11 +7,12 @@ use serde_json::json;
 use crate::{
     charted::{self, UPGRADE, decision},
     harness::*,
+    life::{Load, hurry},
 };
 
 const REPORT: &str = "reports.openreports.io/wardkeep -n shop";
 
-fn guard_a_decoy(cluster: &Cluster) {
+pub fn guard_a_decoy(cluster: &Cluster) {
     cluster.namespace("shop");
     let bait = json!({"name": "bait", "resource": "secrets", "names": ["bait"], "sensitivity": "Decoy"});
     cluster
@@ -19,7 +20,7 @@ fn guard_a_decoy(cluster: &Cluster) {
     eventually("the decoy is guarded", || mount(cluster, "--dry-run=server --as first", "bait").is_err());
 }
 
-fn mount(cluster: &Cluster, flags: &str, secret: &str) -> Outcome {
+pub fn mount(cluster: &Cluster, flags: &str, secret: &str) -> Outcome {
     cluster.send(&format!("create -n shop --as-group staff {flags}"), &pod(mounting(secret)))
 }
 
@@ -70,7 +71,7 @@ fn findings_reach_reports_the_decision_log_and_a_bounded_number_of_events() {
 }
 
 /// Does cert-manager's part, with a certificate that `issuer` signs or, without one, that signs itself.
-fn issue(cluster: &Cluster, name: &str, issuer: Option<&str>) {
+fn issue(cluster: &Cluster, name: &str, issuer: Option<&str>, seconds: i64) {
     let file = |name: &str, ending: &str| cluster.path(&format!("{name}.{ending}")).display().to_string();
     let make = |name: &str, more: &str| {
         let (key, certificate) = (file(name, "key"), file(name, "crt"));
@@ -86,7 +87,8 @@ fn issue(cluster: &Cluster, name: &str, issuer: Option<&str>) {
     let asked = |path| cluster.get(&format!("certificates/wardkeep-operator -n {HOME}"), path);
     // Here the API server calls an address instead of the Service.
     let names = format!("-addext subjectAltName=DNS:{},IP:127.0.0.1", asked(".spec.dnsNames[0]"));
-    make(name, &format!("{names} -addext basicConstraints=CA:FALSE {}", signer.unwrap_or_default()));
+    let end = (jiff::Timestamp::now() + jiff::SignedDuration::from_secs(seconds)).strftime("%Y%m%d%H%M%SZ");
+    make(name, &format!("{names} -not_after {end} -addext basicConstraints=CA:FALSE {}", signer.unwrap_or_default()));
     let read = |name, ending| fs::read_to_string(file(name, ending)).unwrap();
     let data = json!({"tls.crt": read(name, "crt"), "tls.key": read(name, "key"), "ca.crt": read(issuer.unwrap_or(name), "crt")});
     let secret = json!({"apiVersion": "v1", "kind": "Secret", "metadata": {"name": asked(".spec.secretName")}, "stringData": data});
@@ -100,23 +102,28 @@ fn an_issued_certificate_is_served_and_renewed_with_no_request_lost() {
     cluster.run("helm", &format!("{UPGRADE} --set certManager.enabled=true"), "").unwrap();
     let operator = charted::operator(&cluster);
     guard_a_decoy(&cluster);
+    let load = Load::start(&cluster);
     let await_served = |name: &str| {
         let handshake =
             format!("s_client -connect 127.0.0.1:{} -servername wardkeep-operator.{HOME}.svc", cluster.port);
         eventually(&format!("{name} is served"), || {
-            let served = cluster.run("openssl", &handshake, "").unwrap_or_else(|printed| printed);
-            // The backstop fails closed, so this passes only if the API server accepts the certificate.
-            mount(&cluster, "--dry-run=server --as alice", "own").unwrap();
-            served.contains(&format!("subject=CN={name}"))
+            cluster
+                .run("openssl", &handshake, "")
+                .unwrap_or_else(|printed| printed)
+                .contains(&format!("subject=CN={name}"))
         });
+        load.await_more();
     };
 
     await_served("wardkeep-operator");
     for (name, issuer) in [("first", Some("company")), ("renewed", Some("company")), ("self-signed", None)] {
-        issue(&cluster, name, issuer);
+        issue(&cluster, name, issuer, 3600);
         await_served(name);
     }
     assert_eq!(operator.metric("wardkeep_issued_certificate"), 1.0);
+    cluster.run(WARDKEEP, "rotate-ca", "").unwrap();
+    (1..=2).for_each(|step| hurry(&cluster, &[&operator], &load, step));
+    await_served("self-signed");
     // Agents and the authorizer's kubeconfig know only Wardkeep's own CA.
     assert_refused(cluster.post("nowhere", "", &json!({})), "404");
 
@@ -124,4 +131,10 @@ fn an_issued_certificate_is_served_and_renewed_with_no_request_lost() {
     cluster.kubectl(&format!("patch secret wardkeep-tls -n {HOME} -p '{wrong}'")).unwrap();
     await_served("wardkeep-operator");
     eventually("the log says why", || operator.log().contains("tls.crt and tls.key"));
+
+    // One that its issuer has failed to renew is given up before its end.
+    issue(&cluster, "lapsing", None, 25);
+    eventually("the log says so", || operator.log().contains("expired"));
+    await_served("wardkeep-operator");
+    load.assert_none_failed();
 }

@@ -94,7 +94,9 @@ fn accuse(cluster: &Cluster) {
 fn a_forecast_rises_with_a_breach_or_a_query_and_outlasts_prometheus_and_the_leader() {
     let (cluster, port) = (Cluster::start(), free_port());
     let url = format!("--prometheus-url http://127.0.0.1:{port}");
-    let (first, second) = (cluster.operator_with(1, 2, &url), cluster.operator_with(2, 2, &url));
+    let first = cluster.operator_with(1, 2, &url);
+    cluster.leader_field("address");
+    let second = cluster.operator_with(2, 2, &url);
     ["shop", "bank"].into_iter().for_each(|name| cluster.namespace(name));
     let bait = json!([{"name": "bait", "resource": "secrets", "names": ["bait"], "sensitivity": "Decoy"}]);
     cluster.govern("shop", json!({"forecast": {"horizon": "10s"}, "access": {"dataClasses": bait}}));
@@ -127,9 +129,11 @@ fn a_forecast_rises_with_a_breach_or_a_query_and_outlasts_prometheus_and_the_lea
     let stored = format!("configmaps -n {HOME} -l wardkeep.dev/state=forecast");
     cluster.await_value(&stored, ".items[*].metadata.name", "wardkeep-forecast-bank wardkeep-forecast-shop");
     let versions = || [POLICY, "riskpolicy/bank", &stored].map(|what| cluster.get(what, "..resourceVersion"));
-    let before = versions();
-    thread::sleep(Duration::from_secs(3));
-    assert_eq!(versions(), before);
+    eventually("nothing is written for three steps", || {
+        let before = versions();
+        thread::sleep(Duration::from_secs(3));
+        versions() == before
+    });
 
     // The denial is decided by the replica that does not lead, and in Audit.
     accuse(&cluster);

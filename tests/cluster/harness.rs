@@ -94,6 +94,12 @@ impl Cluster {
             .unwrap();
     }
 
+    /// That of the control plane, such as `v1.34.3`.
+    pub fn version(&self) -> String {
+        let answer: Value = serde_json::from_str(&self.kubectl("get --raw /version").unwrap()).unwrap();
+        answer["gitVersion"].as_str().unwrap().into()
+    }
+
     pub fn path(&self, name: &str) -> PathBuf {
         self.folder.path().join(name)
     }
@@ -188,9 +194,10 @@ impl Cluster {
         let (name, ip, port) = (format!("operator-{number}"), format!("127.0.0.{number}"), self.port);
         self.node("control");
         self.own_pod("operator", &name, "control", &ip);
+        let version = self.version();
         let arguments = format!(
             "--listen {ip}:{port} --pod-name {name} --pod-ip {ip} --webhook-url https://127.0.0.{called}:{port} \
-             --node-learn-for 1s --scheduler-version v1.34.3 --exempt-group wardkeep:break-glass \
+             --node-learn-for 1s --scheduler-version {version} --exempt-group wardkeep:break-glass \
              --audit-forwarder logging/forwarder {more}"
         );
         self.daemon("operator", &name, &arguments)

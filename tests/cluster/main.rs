@@ -16,6 +16,7 @@ mod harness;
 mod inspect;
 mod install;
 mod isolation;
+mod life;
 mod outage;
 mod paths;
 mod placing;

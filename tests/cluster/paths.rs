@@ -2,7 +2,10 @@
 
 use base64::{Engine, prelude::BASE64_STANDARD};
 use serde_json::{Value, json};
-use wardkeep::cluster::{Authority, serve};
+use wardkeep::{
+    cluster::{Authority, Keyring, Serving, serve},
+    domain::Period,
+};
 use warp::{Filter, Reply};
 
 use crate::harness::*;
@@ -129,7 +132,10 @@ fn updates_tokens_writes_and_the_node_proxy_are_judged() {
 
 /// Registers a webhook that mounts into each pod the Secret that its annotation `inject` names.
 fn injector(cluster: &Cluster) -> tokio::runtime::Runtime {
-    let (runtime, authority) = (tokio::runtime::Runtime::new().unwrap(), Authority::generate().unwrap());
+    let (runtime, authority) = (
+        tokio::runtime::Runtime::new().unwrap(),
+        Authority::new(HOME, Keyring::generate(jiff::Timestamp::now()).unwrap()).unwrap(),
+    );
     let inject = warp::body::json().map(|mut review: Value| {
         let request = review["request"].take();
         let volume = json!({"name": "injected", "secret": {"secretName": request["object"]["metadata"]["annotations"]["inject"]}});
@@ -139,10 +145,10 @@ fn injector(cluster: &Cluster) -> tokio::runtime::Runtime {
         warp::reply::json(&review).into_response()
     });
     let listener = runtime.block_on(tokio::net::TcpListener::bind("127.0.0.1:0")).unwrap();
-    let client = json!({"url": format!("https://{}", listener.local_addr().unwrap()), "caBundle": BASE64_STANDARD.encode(authority.certificate())});
+    let client = json!({"url": format!("https://{}", listener.local_addr().unwrap()), "caBundle": BASE64_STANDARD.encode(authority.bundle())});
     runtime.spawn(serve::tls(
         listener,
-        authority.server(HOME, Some("127.0.0.1"), None).unwrap(),
+        Serving::new(&authority, Some("127.0.0.1"), Period::hours(1), None).into_config().unwrap(),
         inject.boxed(),
         Default::default(),
     ));

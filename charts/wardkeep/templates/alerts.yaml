@@ -92,6 +92,26 @@ spec:
           annotations:
             summary: A workload's model could not be trained
             description: The leading operator's log says why.
+        - alert: WardkeepStateUnreadable
+          expr: sum({{ include "wardkeep.grew" `wardkeep_unreadable_state_total` }})
+          labels: {severity: warning}
+          annotations:
+            summary: Something that Wardkeep had stored could not be read, and was kept aside
+            description: "For what and why, run: wardkeep doctor"
+        - alert: WardkeepCaRolloverStuck
+          expr: max(wardkeep_ca_rollover) == 1
+          for: 1h
+          labels: {severity: warning}
+          annotations:
+            summary: A rollover of Wardkeep's CA has lasted for an hour
+            description: "It most likely waits for new files on the API servers. Run: wardkeep api-server-config"
+        - alert: WardkeepPodsStranded
+          expr: max(wardkeep_placement_stranded_pods) > 0
+          for: 5m
+          labels: {severity: warning}
+          annotations:
+            summary: Pods wait for Wardkeep's scheduler, which does not answer
+            description: "For the pods, run: wardkeep doctor"
         - alert: WardkeepIssuedCertificateUnused
           expr: min(wardkeep_issued_certificate) == 0
           for: 15m

@@ -31,7 +31,7 @@ apiVersion: rbac.authorization.k8s.io/v1
 kind: Role
 {{ include "wardkeep.metadata" (list . "wardkeep-operator") }}
 rules:
-  - {apiGroups: [""], resources: [secrets], resourceNames: [wardkeep-ca], verbs: [get, update]}
+  - {apiGroups: [""], resources: [secrets], resourceNames: [wardkeep-ca], verbs: [get, list, watch, update]}
   # Models and history.
   - {apiGroups: [""], resources: [configmaps], verbs: [get, list, watch, create, patch, delete]}
   - {apiGroups: [coordination.k8s.io], resources: [leases], verbs: [create]}

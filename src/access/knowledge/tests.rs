@@ -127,6 +127,7 @@ fn other_bytes_are_an_error() {
     let bytes = Knowledge::default().to_bytes();
     assert!(matches!(Knowledge::from_bytes(&bytes[..bytes.len() - 1]), Err(ReadError::Corrupt)));
     assert!(matches!(Knowledge::from_bytes(&[9]), Err(ReadError::Format(9))));
+    assert!(matches!(Knowledge::from_bytes(&[1, 1, 1, b'x']), Err(ReadError::Features)));
 }
 
 /// A knowledge base in which each of twelve identities has `rows`.

@@ -1,8 +1,12 @@
 //! The diagnoses, each a function of what was read from the cluster.
 
 use jiff::Timestamp;
-use k8s_openapi::api::{admissionregistration::v1::WebhookClientConfig, apps::v1::Deployment, core::v1::ResourceQuota};
-use kube::ResourceExt;
+use k8s_openapi::api::{
+    admissionregistration::v1::WebhookClientConfig,
+    apps::v1::Deployment,
+    core::v1::{ConfigMap, ResourceQuota},
+};
+use kube::{ResourceExt, core::PartialObjectMeta};
 use serde::Serialize;
 use x509_parser::pem::parse_x509_pem;
 
@@ -12,7 +16,7 @@ use crate::{
         installation::{Installation, Landscape},
         page::{count, some},
     },
-    cluster::{Phase, PodView, names},
+    cluster::{Phase, PodView, UNREADABLE_LABEL, WHY, names, validity},
     domain::{Isolation, Period, Policy},
 };
 
@@ -77,26 +81,25 @@ pub fn operator(home: &str, deployment: Option<&Deployment>, is_led: bool) -> Fi
     .fix(describe(home, "operator"))
 }
 
-/// `authority` is the certificate that the leader publishes.
+/// `authority` is the bundle that the leader publishes, with the signer's certificate first.
 pub fn certificates(home: &str, authority: Option<&str>, hooks: &[Hook], now: Timestamp) -> Finding {
     let fail = |detail: String| Outcome::Fail.because(detail).fix(restart(home));
     let Some(authority) = authority else { return Outcome::Fail.because("no operator has published a CA") };
-    let validity = parse_x509_pem(authority.as_bytes()).ok().and_then(|(_, pem)| {
-        let validity = pem.parse_x509().ok()?.validity().clone();
-        Some(validity.not_before.timestamp()..validity.not_after.timestamp())
-    });
+    let valid = parse_x509_pem(authority.as_bytes()).ok().and_then(|(_, pem)| Some(validity(&pem.parse_x509().ok()?)));
     // With cert-manager, a bundle holds the issuer's certificate too.
     let trusts = |config: &WebhookClientConfig| {
         config.ca_bundle.as_ref().is_some_and(|bundle| String::from_utf8_lossy(&bundle.0).contains(authority.trim()))
     };
     let strangers: Vec<_> = hooks.iter().filter(|(_, config)| !trusts(config)).map(|(name, _)| name).collect();
-    match validity {
+    match valid {
         None => fail("the published CA is not a certificate".into()),
-        Some(valid) if !valid.contains(&now.as_second()) => {
-            let fix = format!(r#"kubectl patch secret {} -n {home} -p '{{"data":null}}'"#, names::AUTHORITY);
-            Outcome::Fail.because("the CA has expired, or is not valid yet; empty it and restart the operator").fix(fix)
-        }
+        Some(valid) if !valid.contains(&now.as_second()) => Outcome::Fail
+            .because("the CA has expired, or is not valid yet; an operator that runs replaces it")
+            .fix(describe(home, "operator")),
         _ if !strangers.is_empty() => fail(format!("the operator's CA is not in the bundle of {}", some(strangers))),
+        _ if authority.matches("BEGIN CERTIFICATE").count() > 1 => Outcome::Warn
+            .because("the CA is being rolled over. If API servers call the doors, it waits until each has new files")
+            .fix(format!("wardkeep api-server-config -n {home}")),
         _ => Outcome::Ok.because("the CA is valid, and every webhook trusts it"),
     }
 }
@@ -221,6 +224,17 @@ fn refuses_affinity(quota: &ResourceQuota) -> bool {
     let used = |resource: &String| quota.status.as_ref()?.used.as_ref()?.get(resource);
     spec.scopes.iter().flatten().chain(selected).any(|scope| scope == AFFINITY_SCOPE)
         && spec.hard.iter().flatten().any(|(resource, hard)| hard.0 == "0" || used(resource) == Some(hard))
+}
+
+/// `kept` are the copies that the store made of what it could not read.
+pub fn state(home: &str, kept: &[PartialObjectMeta<ConfigMap>]) -> Finding {
+    let Some(latest) = kept.iter().max_by_key(|it| it.creation_timestamp()) else {
+        return Outcome::Ok.because("all that is stored could be read");
+    };
+    let (all, why) = (count(kept.len(), "object"), latest.annotations().get(WHY).map_or("", String::as_str));
+    Outcome::Warn
+        .because(format!("{all} could not be read, and copies are kept until you delete them; the latest: {why}"))
+        .fix(format!("kubectl get configmaps -n {home} -l {UNREADABLE_LABEL}"))
 }
 
 #[cfg(test)]

@@ -15,7 +15,11 @@ use k8s_openapi::{
     },
     apiextensions_apiserver::pkg::apis::apiextensions::v1::CustomResourceDefinition,
 };
-use kube::{Api, Client, ResourceExt, api::PostParams, core::PartialObjectMeta};
+use kube::{
+    Api, Client, ResourceExt,
+    api::{ListParams, PostParams},
+    core::PartialObjectMeta,
+};
 
 use self::checks::{Finding, Hook, Outcome};
 use super::{
@@ -26,7 +30,7 @@ use super::{
 };
 use crate::{
     api::{self, Action, TrustOverride, TrustOverrideSpec},
-    cluster::{names, protocol::Leader},
+    cluster::{UNREADABLE_LABEL, names, protocol::Leader},
 };
 
 #[derive(clap::Args)]
@@ -105,6 +109,7 @@ impl Doctor<'_> {
             async { self.scheduler(installation()?).await },
             self.stranded(),
             async { self.quotas(installation()?).await },
+            self.state(),
         );
         let checks = [
             "crds",
@@ -116,9 +121,10 @@ impl Doctor<'_> {
             "scheduler",
             "stranded pods",
             "quotas",
+            "stored state",
         ];
         let unmade = |error: anyhow::Error| Outcome::Warn.because(format!("not checked: {error:#}"));
-        checks.into_iter().zip(<[_; 9]>::from(found).map(|it| it.unwrap_or_else(unmade))).collect()
+        checks.into_iter().zip(<[_; 10]>::from(found).map(|it| it.unwrap_or_else(unmade))).collect()
     }
 
     async fn definitions(&self) -> anyhow::Result<Finding> {
@@ -197,6 +203,12 @@ impl Doctor<'_> {
         let handed = format!("spec.schedulerName={}", names::WARDKEEP);
         let waiting = connection::pods(self.client, &[&handed, "spec.nodeName="]).await.map_err(plain)?;
         Ok(checks::stranded(&waiting, self.is_held(names::SCHEDULER).await?, self.now))
+    }
+
+    async fn state(&self) -> anyhow::Result<Finding> {
+        let maps = Api::<ConfigMap>::namespaced(self.client.clone(), self.home);
+        let kept = maps.list_metadata(&ListParams::default().labels(UNREADABLE_LABEL)).await.map_err(plain)?;
+        Ok(checks::state(self.home, &kept.items))
     }
 
     async fn quotas(&self, installation: &Installation) -> anyhow::Result<Finding> {

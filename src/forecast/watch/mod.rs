@@ -19,7 +19,7 @@ pub use signals::Reading;
 use super::{Error, Model, Rule, Settings, Step, stored::Format};
 use crate::domain::{ForecastPolicy, Outlook, RiskState, Stage};
 
-const FORMAT: Format = Format { magic: b"wardkeep signals", what: "a history of signals" };
+const FORMAT: Format = Format { magic: b"wardkeep signals", what: "a history of signals", limit: 4 << 20 };
 /// A reading may be this late with no step counted as missed, since the shortest step is as short as a pass.
 const LATENESS: Duration = Duration::from_secs(2);
 const FEWEST_STEPS: usize = 2 * ForecastPolicy::STEPS as usize;
@@ -217,7 +217,11 @@ impl Watch {
     pub fn load(bytes: &[u8]) -> Result<Self, Error> {
         let (Stored { step, columns, limits, outlook }, (ends, mut gaps)): (_, (_, Vec<usize>)) =
             FORMAT.decode(bytes)?;
-        gaps.resize(columns.first().map_or(0, |(_, column)| column.len()), 0);
+        let steps = columns.first().map_or(0, |(_, column)| column.len());
+        if columns.iter().any(|(_, column)| column.len() != steps) {
+            return Err(Error::Damaged);
+        }
+        gaps.resize(steps, 0);
         let values = |(source, bits): (String, Vec<u16>)| (source, bits.into_iter().map(bf16::from_bits).collect());
         let outlook = serde_json::from_str(&outlook).map_err(|_| Error::Damaged)?;
         let history = History { columns: columns.into_iter().map(values).collect(), gaps };

@@ -11,7 +11,7 @@ use kube::{Api, ResourceExt, api::ListParams};
 
 use super::{Namespaces, SHARE, TIMEOUT};
 use crate::{
-    cluster::{Process, Store},
+    cluster::{Kind, Process, Store},
     domain::Labels,
     forecast::Watch,
 };
@@ -31,7 +31,7 @@ pub struct Shelf {
 
 impl Shelf {
     pub fn new(Process { client, namespace, .. }: &Process) -> Self {
-        let (maps, store) = (Api::namespaced(client.clone(), namespace), Store::new(client, namespace, "forecast"));
+        let (maps, store) = (Api::namespaced(client.clone(), namespace), Store::new(client, namespace, Kind::Forecast));
         Self { maps, store, stored: HashMap::new() }
     }
 
@@ -46,13 +46,12 @@ impl Shelf {
         }
     }
 
-    async fn read(&mut self) -> kube::Result<HashMap<String, Watch>> {
+    async fn read(&mut self) -> anyhow::Result<HashMap<String, Watch>> {
         let (mut watches, prefix) = (HashMap::new(), self.store.name(""));
         for map in self.maps.list_metadata(&ListParams::default().labels(&self.store.selector())).await? {
             let Some(namespace) = map.name_any().strip_prefix(&prefix).map(str::to_owned) else { continue };
-            match Watch::load(&self.store.get(&namespace).await?.unwrap_or_default()) {
-                Ok(watch) => _ = watches.insert(namespace.clone(), watch),
-                Err(error) => tracing::error!(namespace, %error, "cannot read a history of signals; starting anew"),
+            if let Some(blob) = self.store.get(&namespace).await? {
+                watches.insert(namespace.clone(), Watch::load(&blob)?);
             }
             self.stored.insert(namespace, None);
         }

@@ -6,14 +6,12 @@ use std::{
     time::Duration,
 };
 
-use anyhow::{Context, ensure};
 use jiff::Timestamp;
-use serde::{Deserialize, Serialize};
 use tokio::time::timeout;
 
 use super::{evict::Removal, with_census};
 use crate::{
-    cluster::{Store, every},
+    cluster::{Kind, Store, every},
     domain::{Labels, Period, Workload},
     operator::Operator,
     placement::live::{Departure, Ledger, Motive},
@@ -25,16 +23,9 @@ const TIMEOUT: Duration = Duration::from_secs(30);
 /// A workload whose eviction was refused is passed over for this long.
 const BLOCKED_FOR: Period = Period::seconds(15);
 const ID: &str = "ledger";
-const FORMAT: u32 = 1;
-
-#[derive(Serialize, Deserialize)]
-struct Stored {
-    format: u32,
-    ledger: Ledger,
-}
 
 pub async fn keep(operator: &Arc<Operator>) {
-    let store = Store::new(&operator.process.client, &operator.process.namespace, "rotation");
+    let store = Store::new(&operator.process.client, &operator.process.namespace, Kind::Rotation);
     let (mut ticks, mut blocked) = (every(INTERVAL), HashMap::new());
     loop {
         ticks.tick().await;
@@ -84,21 +75,15 @@ async fn pass(
         tracing::info!(%workload, %error, "rotation passes a workload over");
         return Ok(());
     }
-    let stored = Stored { format: FORMAT, ledger: charged };
-    store.put(ID, serde_json::to_vec(&stored)?, Labels::new()).await?;
-    remember(&stored.ledger);
+    store.put(ID, charged.to_bytes(), Labels::new()).await?;
+    remember(&charged);
     removal.evict(client, false).await?;
     removal.announce(client).await;
     Ok(())
 }
 
-/// With no ledger there is no knowing what is left of a budget, so one that cannot be read stops rotation.
 async fn load(store: &Store) -> anyhow::Result<Ledger> {
-    let Some(blob) = store.get(ID).await? else { return Ok(Ledger::default()) };
-    let unreadable = || format!("the ConfigMap {} cannot be read; delete it to start afresh", store.name(ID));
-    let Stored { format, ledger } = serde_json::from_slice(&blob).with_context(unreadable)?;
-    ensure!(format == FORMAT, "{}: its format is {format}", unreadable());
-    Ok(ledger)
+    Ok(store.get(ID).await?.as_deref().map(Ledger::from_bytes).transpose()?.unwrap_or_default())
 }
 
 fn removal(Departure { resident, policy, site, motive, .. }: &Departure) -> Removal {

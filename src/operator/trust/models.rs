@@ -13,7 +13,7 @@ use sha2::{Digest, Sha256};
 
 use super::streams::Stream;
 use crate::{
-    cluster::{Cache, Process, Store},
+    cluster::{Cache, Kind, Process, Store},
     domain::{TrustScore, Workload},
     trust::Model,
 };
@@ -51,7 +51,7 @@ pub struct Models {
 
 impl Models {
     pub async fn watch(Process { client, namespace, .. }: &Process) -> Self {
-        let store = Store::new(client, namespace, "model");
+        let store = Store::new(client, namespace, Kind::Model);
         let config = Config::default().labels(&store.selector());
         let cards =
             Cache::watch(Api::namespaced(client.clone(), namespace), config, |it: PartialObjectMeta<ConfigMap>| {

@@ -1,5 +1,7 @@
 //! Chooses the next pod to evict, so that the riskiest pairs are broken up. When in doubt, nothing moves.
 
+mod stored;
+
 use std::cmp::Ordering;
 
 use foldhash::HashMap;

@@ -8,7 +8,7 @@ use crate::{
     domain::{Agent, DataKind, Policy, Principal, PrincipalKind},
     engine::BUILT_IN_CONTROLLERS,
     formats::{pod::SPEC_PATHS, proxy::ENTRANCES, request::LEGACY_TOKEN},
-    webhook::registration::{Registrar, condition, rule},
+    webhook::registrar::{Registrar, condition, rule},
 };
 
 /// The fields of a pod spec that decide which data it holds, and which code holds it.

@@ -7,7 +7,7 @@ use crate::{
     placement::live::marks::DAEMON_SET_POD,
     webhook::{
         access::rules::spec,
-        registration::{Registrar, condition, rule},
+        registrar::{Registrar, condition, rule},
     },
 };
 
