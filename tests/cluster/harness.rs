@@ -30,13 +30,15 @@ pub struct Cluster {
     /// Replicas share a port, on different loopback addresses.
     pub port: u16,
     pub extender_port: u16,
+    /// That of the processes that start from now on.
+    pub log_level: &'static str,
 }
 
 /// A Wardkeep process. Dropping it kills it, and prints its log if the test fails.
 pub struct Daemon {
     child: Child,
     log: PathBuf,
-    metrics_port: u16,
+    pub metrics_port: u16,
 }
 
 impl Cluster {
@@ -49,7 +51,8 @@ impl Cluster {
             .stdout(Stdio::piped())
             .spawn()
             .unwrap();
-        let mut cluster = Self { control_plane, folder, port: free_port(), extender_port: free_port() };
+        let mut cluster =
+            Self { control_plane, folder, port: free_port(), extender_port: free_port(), log_level: "info" };
         cluster.await_api_server();
         cluster
     }
@@ -209,7 +212,8 @@ impl Cluster {
         let mut command = Command::new(WARDKEEP);
         command
             .args([component, "--metrics-listen", &format!("127.0.0.1:{metrics_port}")])
-            .args(shlex::split(arguments).unwrap());
+            .args(shlex::split(arguments).unwrap())
+            .env("RUST_LOG", self.log_level);
         let mut daemon = self.spawn(name, command.env("KUBECONFIG", self.kubeconfig(component, name)), metrics_port);
         eventually(&format!("{name} is ready"), || {
             assert!(daemon.child.try_wait().unwrap().is_none(), "{name} stopped");
@@ -262,7 +266,7 @@ impl Drop for Cluster {
 }
 
 impl Daemon {
-    fn fetch(&self, path: &str) -> String {
+    pub fn fetch(&self, path: &str) -> String {
         let mut answer = String::new();
         if let Ok(mut stream) = TcpStream::connect(("127.0.0.1", self.metrics_port)) {
             _ = write!(stream, "GET {path} HTTP/1.0\r\n\r\n").and_then(|()| stream.read_to_string(&mut answer));
@@ -274,6 +278,12 @@ impl Daemon {
     pub fn metric(&self, prefix: &str) -> f64 {
         let value = |line: &str| line.rsplit(' ').next().unwrap().parse::<f64>().unwrap();
         self.fetch("/metrics").lines().filter(|line| line.starts_with(prefix)).map(value).sum()
+    }
+
+    /// The most memory that it has had.
+    pub fn peak_mib(&self) -> u64 {
+        let status = fs::read_to_string(format!("/proc/{}/status", self.child.id())).unwrap();
+        status.split_once("VmHWM:").unwrap().1.split_whitespace().next().unwrap().parse::<u64>().unwrap() >> 10
     }
 
     pub fn log(&self) -> String {

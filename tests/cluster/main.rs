@@ -24,4 +24,5 @@ mod rest;
 mod restraint;
 mod retraining;
 mod rulings;
+mod tenants;
 mod trust;
