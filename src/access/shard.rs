@@ -39,13 +39,14 @@ impl Shard {
         }
     }
 
-    /// The record to give up. A tenant's flood of accounts displaces its own, whatever habits it gives them, and any
-    /// other flood displaces its own kind before an agent with habits.
+    /// The record to give up. A tenant's flood of accounts displaces its own, whatever habits it gives them. Agents
+    /// without habits count as one more namespace, so a flood of those displaces its own kind too.
     fn weakest(&self, now: Seconds) -> Key {
         let mut homes: Vec<_> = self.agents.values().filter_map(|it| it.home).collect();
         homes.sort_unstable();
         let largest = homes.chunk_by(Key::eq).max_by_key(|records| records.len());
-        let crowded = largest.filter(|records| records.len() > FAIR_SHARE).map(|records| records[0]);
+        let habitless = |home| self.agents.values().filter(|it| it.breadth == 0 && it.home != Some(home)).count();
+        let crowded = largest.filter(|own| own.len() > FAIR_SHARE.max(habitless(own[0]))).map(|own| own[0]);
         let worth = |it: &Conduct| {
             let recency = it.changed_at.saturating_add(u32::from(it.breadth > 0) * 100 * DAY);
             (!it.has_lapsed(now), crowded.is_none() || it.home != crowded, recency)
@@ -106,6 +107,14 @@ mod tests {
         settle(&mut shard, "flood", 1000, 3);
         assert_eq!(kept(&shard, &small), 10);
         assert!(kept(&shard, &large) >= 154, "{}", kept(&shard, &large));
+    }
+
+    #[test]
+    fn a_flood_without_habits_takes_none_from_a_large_namespace() {
+        let mut shard = Shard::default();
+        let large = settle(&mut shard, "large", 100, 1);
+        (0..1000).for_each(|user| shard.update(Key::subject(&user.to_string()), None, 2, |conduct| conduct.meet(2)));
+        assert_eq!(kept(&shard, &large), 100);
     }
 
     #[test]
