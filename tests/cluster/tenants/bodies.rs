@@ -149,6 +149,18 @@ fn a_body_past_a_limit_is_refused_with_the_reason_and_in_bounded_memory() {
     for (daemon, before) in [&operator, &extender].into_iter().zip(before) {
         assert!(daemon.peak_mib() < before + 200, "from {before} to {} MiB", daemon.peak_mib());
     }
+
+    // The smallest objects, at the two paths that an outage shows to tenants.
+    let endless = "{},".repeat(2_000_000) + "{}";
+    let body =
+        review(&workload("Pod", "endless", json!({"volumes": ["here"]}))).to_string().replace(r#""here""#, &endless);
+    for door in doors.iter().filter(|door| ["/backstop/", "/isolate/"].iter().any(|it| door.path.contains(it))) {
+        eventually("there is room again", || {
+            let mut stream = door.announce(body.len());
+            stream.write_all(body.as_bytes()).is_ok() && answer(stream).starts_with("HTTP/1.1 200")
+        });
+    }
+    assert!(operator.peak_mib() < before[0] + 250, "from {before:?} to {} MiB", operator.peak_mib());
 }
 
 #[test]
