@@ -80,7 +80,7 @@ fn promise_2_uninstalling_hands_waiting_pods_back_and_leaves_nothing_in_the_way(
     cluster.kubectl("uncordon one two").unwrap();
     assert_recreated(&cluster);
     let hooks = "validatingwebhookconfigurations,mutatingwebhookconfigurations,validatingadmissionpolicies";
-    assert_eq!(cluster.kubectl(&format!("get {hooks} -o name")), Ok(String::new()));
+    assert_eq!(cluster.kubectl(&format!("get {hooks} -o jsonpath={{..name}}")), Ok(String::new()));
     assert_refused(cluster.kubectl(&format!("get configmap wardkeep-leaving -n {HOME}")), "NotFound");
     cluster.kubectl("delete -f crds --timeout 90s").unwrap();
     assert!(!cluster.get("namespaces,all,configmaps -A", ".items[*].metadata.finalizers").contains("wardkeep"));
