@@ -3,7 +3,7 @@
 use foldhash::{HashMap, HashSet};
 
 use crate::{
-    cluster::Standing,
+    cluster::RiskFactors,
     domain::{Sensitivity, Tenant, TrustState},
     placement::keep_least,
 };
@@ -17,13 +17,13 @@ pub struct Hazards {
 }
 
 impl Hazards {
-    pub fn place(&mut self, uid: &str, standing: &Standing, node: &str) {
+    pub fn place(&mut self, uid: &str, factors: &RiskFactors, node: &str) {
         self.remove(uid);
         for (marked, applies) in
-            [(&mut self.untrusted, is_untrusted(standing)), (&mut self.sensitive, is_sensitive(standing))]
+            [(&mut self.untrusted, is_untrusted(factors)), (&mut self.sensitive, is_sensitive(factors))]
         {
             if applies {
-                marked.insert(uid, standing.tenant.clone(), node);
+                marked.insert(uid, factors.tenant.clone(), node);
             }
         }
     }
@@ -39,7 +39,7 @@ impl Hazards {
 
     /// Keeps the safest of `nodes`: those that are not Untrusted, and of them those where the fewest Untrusted pods
     /// and holders of sensitive data would meet across tenants. Some node is always left.
-    pub fn narrow(&self, pod: &Standing, nodes: &mut Vec<&str>) {
+    pub fn narrow(&self, pod: &RiskFactors, nodes: &mut Vec<&str>) {
         keep_least(nodes, |node| {
             let meets = |applies: bool, others: &Marked| if applies { others.strangers(&pod.tenant, node) } else { 0 };
             let meetings = meets(is_sensitive(pod), &self.untrusted) + meets(is_untrusted(pod), &self.sensitive);
@@ -48,11 +48,11 @@ impl Hazards {
     }
 }
 
-fn is_untrusted(pod: &Standing) -> bool {
+fn is_untrusted(pod: &RiskFactors) -> bool {
     pod.trust == Some(TrustState::Untrusted)
 }
 
-fn is_sensitive(pod: &Standing) -> bool {
+fn is_sensitive(pod: &RiskFactors) -> bool {
     pod.holds > Some(Sensitivity::Low)
 }
 
@@ -89,11 +89,11 @@ impl Marked {
 mod tests {
     use super::*;
 
-    fn pod(tenant: Option<&str>, trust: Option<TrustState>, holds: Option<Sensitivity>) -> Standing {
-        Standing { tenant: tenant.map(Into::into), trust, holds }
+    fn pod(tenant: Option<&str>, trust: Option<TrustState>, holds: Option<Sensitivity>) -> RiskFactors {
+        RiskFactors { tenant: tenant.map(Into::into), trust, holds }
     }
 
-    fn left(hazards: &Hazards, pod: &Standing, nodes: &str) -> String {
+    fn left(hazards: &Hazards, pod: &RiskFactors, nodes: &str) -> String {
         let mut nodes = nodes.split(' ').collect();
         hazards.narrow(pod, &mut nodes);
         nodes.join(" ")

@@ -27,8 +27,8 @@ use wishes::{Traits, Wishes};
 
 use crate::{
     cluster::{
-        Cache, Coverage, Phase, PodView, Process, Profiles, Standing, Tolerant, constraints, is_untrusted_node, metric,
-        names, serve,
+        Cache, Coverage, Phase, PodView, Process, Profiles, RiskFactors, Tolerant, constraints, is_untrusted_node,
+        metric, names, serve,
     },
     placement::{Scorer, live::Host},
 };
@@ -147,13 +147,13 @@ async fn extend(process: &Process, options: Options) -> anyhow::Result<()> {
 }
 
 impl Extender {
-    fn standing(&self, pod: &PodView, now: Timestamp) -> Standing {
-        Standing::of(pod, &self.coverage, &self.profiles, now)
+    fn risk_factors(&self, pod: &PodView, now: Timestamp) -> RiskFactors {
+        RiskFactors::of(pod, &self.coverage, &self.profiles, now)
     }
 
     fn observe(&self, occupancy: &mut Occupancy, pod: &PodView, now: Timestamp) {
         if let Some(node) = pod.node.as_ref().filter(|_| pod.phase != Phase::Finished) {
-            occupancy.bind(pod, &self.standing(pod, now), node, pod.started.unwrap_or(pod.created));
+            occupancy.bind(pod, &self.risk_factors(pod, now), node, pod.started.unwrap_or(pod.created));
         }
     }
 
@@ -161,9 +161,9 @@ impl Extender {
     fn refresh(&self, nodes: &Cache<(Traits, Host)>, pods: &Cache<PodView>, home: &str) {
         let now = Timestamp::now();
         for pod in pods.all() {
-            let standing = self.standing(&pod, now);
+            let factors = self.risk_factors(&pod, now);
             let mut occupancy = self.occupancy.lock();
-            if occupancy.is_stale(&pod.uid, &standing) {
+            if occupancy.is_stale(&pod.uid, &factors) {
                 // Looked up again under the lock, lest a newer version of the pod be overwritten.
                 pods.get(pod.namespace(), &pod.name).inspect(|pod| self.observe(&mut occupancy, pod, now));
             }
@@ -194,11 +194,11 @@ impl Extender {
         if !self.steers(&view) {
             node_names.clear();
         }
-        let standing = self.standing(&view, now);
+        let factors = self.risk_factors(&view, now);
         let mut occupancy = self.occupancy.lock();
         occupancy.retract(&view.uid);
-        occupancy.hazards.narrow(&standing, &mut node_names);
-        let pod = standing.describe(&view);
+        occupancy.hazards.narrow(&factors, &mut node_names);
+        let pod = factors.describe(&view);
         occupancy.confined.narrow(&pod, &view.demands, &mut node_names);
         wishes.narrow(&view.demands, &occupancy.traits, &occupancy.cluster.replicas(&pod.workload), &mut node_names);
         let host = match self.scorer.choose(&occupancy.cluster, &pod, &node_names, now) {
@@ -209,7 +209,7 @@ impl Extender {
             }
         };
         if let Some(node) = host {
-            occupancy.assume(&view, &standing, node, now);
+            occupancy.assume(&view, &factors, node, now);
             CHOICES.inc();
             tracing::info!(namespace = view.namespace(), pod = view.name, node, "chose a node");
         }

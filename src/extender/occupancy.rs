@@ -9,7 +9,7 @@ use jiff::Timestamp;
 
 use super::{hazards::Hazards, wishes::Traits};
 use crate::{
-    cluster::{PodView, Standing},
+    cluster::{PodView, RiskFactors},
     domain::Period,
     placement::{Cluster, live::Confined},
 };
@@ -27,25 +27,25 @@ pub struct Occupancy {
 }
 
 impl Occupancy {
-    pub fn assume(&mut self, pod: &PodView, standing: &Standing, node: &str, now: Timestamp) {
+    pub fn assume(&mut self, pod: &PodView, factors: &RiskFactors, node: &str, now: Timestamp) {
         // A scheduler that gave up on the answer may have bound the pod already.
         if self.cluster.standing(&pod.uid).is_none() {
-            self.bind(pod, standing, node, now);
+            self.bind(pod, factors, node, now);
             self.assumed.insert(pod.uid.clone(), ASSUMED_FOR.after(now));
         }
     }
 
-    pub fn bind(&mut self, pod: &PodView, standing: &Standing, node: &str, since: Timestamp) {
+    pub fn bind(&mut self, pod: &PodView, factors: &RiskFactors, node: &str, since: Timestamp) {
         self.assumed.remove(&pod.uid);
-        let described = standing.describe(pod);
+        let described = factors.describe(pod);
         self.cluster.place(&pod.uid, &described, node, since);
         self.confined.place(&pod.uid, &described, &pod.demands, node);
-        self.hazards.place(&pod.uid, standing, node);
+        self.hazards.place(&pod.uid, factors, node);
     }
 
-    /// Whether the pod is known, and stands otherwise than it did.
-    pub fn is_stale(&self, uid: &str, standing: &Standing) -> bool {
-        self.cluster.standing(uid).is_some_and(|known| known != (standing.tenant.as_ref(), standing.threat()))
+    /// Whether the pod is known, and its tenant or threat has changed.
+    pub fn is_stale(&self, uid: &str, factors: &RiskFactors) -> bool {
+        self.cluster.standing(uid).is_some_and(|known| known != (factors.tenant.as_ref(), factors.threat()))
     }
 
     /// Takes back what was assumed of a pod.
@@ -79,8 +79,8 @@ mod tests {
         PodView { uid: uid.into(), ..PodView::default() }
     }
 
-    fn of(tenant: &str) -> Standing {
-        Standing { tenant: Some(tenant.into()), trust: None, holds: None }
+    fn of(tenant: &str) -> RiskFactors {
+        RiskFactors { tenant: Some(tenant.into()), trust: None, holds: None }
     }
 
     #[test]
@@ -101,7 +101,7 @@ mod tests {
     fn a_pod_is_stale_once_its_tenant_or_trust_changes() {
         let mut occupancy = Occupancy::default();
         occupancy.bind(&pod("1"), &of("a"), "node", Timestamp::UNIX_EPOCH);
-        let untrusted = Standing { trust: Some(TrustState::Untrusted), ..of("a") };
+        let untrusted = RiskFactors { trust: Some(TrustState::Untrusted), ..of("a") };
         assert_eq!([of("a"), of("b"), untrusted].map(|it| occupancy.is_stale("1", &it)), [false, true, true]);
     }
 }

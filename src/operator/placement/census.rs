@@ -6,7 +6,7 @@ use foldhash::HashMap;
 use jiff::Timestamp;
 
 use crate::{
-    cluster::{Phase, PodView, Standing, is_untrusted_node},
+    cluster::{Phase, PodView, RiskFactors, is_untrusted_node},
     domain::{Sensitivity, TrustState},
     operator::Operator,
     placement::live::{Census, Home, Resident, Site},
@@ -17,9 +17,9 @@ pub fn take(Operator { context, process, .. }: &Operator, now: Timestamp) -> Cen
     let homes_by_name: HashMap<_, _> = homes.iter().map(|home| (home.name.as_str(), home)).collect();
     let (pods, mut by_node) = (context.pods.all(), HashMap::<_, Vec<_>>::default());
     for pod in pods.iter().filter(|pod| pod.phase != Phase::Finished) {
-        let standing = Standing::of(pod, &context.coverage, &context.profiles, now);
+        let factors = RiskFactors::of(pod, &context.coverage, &context.profiles, now);
         let home = homes_by_name.get(pod.namespace()).map(|&home| home.clone());
-        by_node.entry(pod.node.clone()).or_default().push(resident(pod, home, &standing));
+        by_node.entry(pod.node.clone()).or_default().push(resident(pod, home, &factors));
     }
     let sites = context.hosts.all().into_iter().map(|host| Site {
         is_untrusted: is_untrusted_node(&host.name, &process.namespace, &context.profiles, now),
@@ -29,22 +29,22 @@ pub fn take(Operator { context, process, .. }: &Operator, now: Timestamp) -> Cen
     Census { sites: sites.collect(), waiting: by_node.remove(&None).unwrap_or_default(), homes }
 }
 
-fn resident(pod: &PodView, home: Option<Arc<Home>>, standing: &Standing) -> Resident {
+fn resident(pod: &PodView, home: Option<Arc<Home>>, factors: &RiskFactors) -> Resident {
     let bound = pod.bound.unwrap_or_default().max(pod.created);
     Resident {
         name: pod.name.clone(),
         uid: pod.uid.clone(),
         workload: pod.workload.clone(),
         home,
-        pod: standing.describe(pod),
+        pod: factors.describe(pod),
         demands: pod.demands.clone(),
         placed_by: pod.placed_by(),
         bound,
         since: pod.started.unwrap_or(bound),
         is_ready: pod.is_ready && pod.stopping.is_none(),
         is_stopping: pod.stopping.is_some(),
-        is_untrusted: standing.trust == Some(TrustState::Untrusted),
-        is_sensitive: standing.holds > Some(Sensitivity::Low),
+        is_untrusted: factors.trust == Some(TrustState::Untrusted),
+        is_sensitive: factors.holds > Some(Sensitivity::Low),
         grace: pod.grace,
         marks: pod.marks,
     }

@@ -9,7 +9,7 @@ use crate::{
 };
 
 /// The part of a pod's description that can change while the pod does not.
-pub struct Standing {
+pub struct RiskFactors {
     /// `None` for a DaemonSet, static or system pod.
     pub tenant: Option<Tenant>,
     /// Bad evidence against it, if there is any.
@@ -18,8 +18,8 @@ pub struct Standing {
     pub holds: Option<Sensitivity>,
 }
 
-impl Standing {
-    /// How `pod` stands at `now`.
+impl RiskFactors {
+    /// Those of `pod` at `now`.
     pub fn of(pod: &PodView, coverage: &Coverage, profiles: &Profiles, now: Timestamp) -> Self {
         let holds = coverage.policy(pod.namespace()).and_then(|policy| {
             pod.objects.iter().flat_map(|object| policy.access.classes_of(object)).map(|class| class.sensitivity).max()
