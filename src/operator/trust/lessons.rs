@@ -7,7 +7,10 @@ use std::{
 
 use jiff::Timestamp;
 
-use super::{models::Card, streams::Stream, target::Target};
+use super::{
+    streams::{Card, Stream},
+    target::Target,
+};
 use crate::{
     domain::Period,
     trust::{Corpus, FEWEST_EVENTS, FEWEST_WITHOUT_SLACK, MIN_EVENTS, Sample},

@@ -7,14 +7,13 @@ use jiff::Timestamp;
 use k8s_openapi::api::core::v1::ConfigMap;
 use kube::{Api, ResourceExt, core::PartialObjectMeta};
 use kube_runtime::watcher::Config;
-use serde::{Deserialize, Serialize};
 use serde_json::{Value, json};
 use sha2::{Digest, Sha256};
 
-use super::streams::Stream;
+use super::streams::{Card, Stream};
 use crate::{
     cluster::{Cache, Kind, Process, Store},
-    domain::{TrustScore, Workload},
+    domain::Workload,
     trust::Model,
 };
 
@@ -26,22 +25,6 @@ fn key(Stream { workload: Workload { namespace, kind, name }, container, image, 
     let parts: Value =
         [namespace, kind, name, container, image].map(|it| json!(it)).into_iter().chain(launch).collect();
     format!("{:.24x}", Sha256::digest(parts.to_string()))
-}
-
-/// What is known of a stored model without fetching it.
-#[derive(Clone, Debug, Serialize, Deserialize)]
-pub struct Card {
-    pub stream: Stream,
-    pub templates: usize,
-    pub events: usize,
-    pub threshold: TrustScore,
-    pub trained: Timestamp,
-    /// Whether it was learned from too few lines to be strict, and is to be learned again from more.
-    #[serde(default)]
-    pub is_provisional: bool,
-    /// Its ConfigMap's resource version.
-    #[serde(skip)]
-    pub version: String,
 }
 
 pub struct Models {

@@ -12,11 +12,10 @@ use super::{
     findings,
     ledger::{Ledger, Sight},
     member::Member,
-    models::Card,
     nodes::{NodeView, POOL},
     profile,
     rulings::{self, Rulings},
-    streams::{Stream, Unlearned},
+    streams::{Card, Stream, Unlearned},
     target::{Running, Target},
     workloads::WorkloadView,
 };

@@ -5,10 +5,9 @@ use std::{collections::BTreeMap, sync::Arc};
 use jiff::Timestamp;
 use serde::{Deserialize, Serialize};
 
-use super::models::Card;
 use crate::{
     cluster::Launch,
-    domain::{Period, Workload},
+    domain::{Period, TrustScore, Workload},
 };
 
 /// An image whose settings have changed too fast to be learned for this many learning periods gets one model for all.
@@ -23,6 +22,22 @@ pub struct Stream {
     /// That of the first pod that was seen. Without one, it is the stream of every launch of the image.
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub launch: Option<Launch>,
+}
+
+/// What is known of a stream's stored model without fetching it.
+#[derive(Clone, Debug, Serialize, Deserialize)]
+pub struct Card {
+    pub stream: Stream,
+    pub templates: usize,
+    pub events: usize,
+    pub threshold: TrustScore,
+    pub trained: Timestamp,
+    /// Whether it was learned from too few lines to be strict, and is to be learned again from more.
+    #[serde(default)]
+    pub is_provisional: bool,
+    /// Its ConfigMap's resource version.
+    #[serde(skip)]
+    pub version: String,
 }
 
 /// Why a log belongs to a stream of its image, the best reason first.

@@ -2,7 +2,10 @@
 
 use std::{collections::HashMap, sync::Arc};
 
-use super::{member::Member, models::Card, streams::Stream};
+use super::{
+    member::Member,
+    streams::{Card, Stream},
+};
 use crate::{
     cluster::protocol::{ContainerId, Log},
     domain::{TrustPolicy, Workload},
