@@ -7,7 +7,6 @@ use std::{
     time::Duration,
 };
 
-use jiff::{SignedDuration, Timestamp};
 use rustix::process::{Pid, Signal, kill_process};
 use serde_json::{Value, json};
 
@@ -74,22 +73,6 @@ fn bank_policy(alerts: &str) -> Value {
     json!({"forecast": {"horizon": "10s", "queries": queries}})
 }
 
-/// Says of the pod `web` what its agent's reports would: the operator keeps a finding that it finds in a status.
-fn accuse(cluster: &Cluster) {
-    let (now, profile) = (Timestamp::now(), "trustprofile/pod-web -n shop");
-    eventually("the pod has a profile", || !cluster.get(profile, ".status.state").is_empty());
-    let finding = json!({
-        "pod": "web", "container": "main", "firstSeen": now, "heldUntil": now + SignedDuration::from_secs(3600), "score": 3,
-        "evidence": [],
-    });
-    cluster
-        .kubectl(&format!(
-            "patch {profile} --subresource status --type merge -p '{}'",
-            json!({"status": {"findings": [finding]}})
-        ))
-        .unwrap();
-}
-
 #[test]
 fn a_forecast_rises_with_a_breach_or_a_query_and_outlasts_prometheus_and_the_leader() {
     let (cluster, port) = (Cluster::start(), free_port());
@@ -136,7 +119,8 @@ fn a_forecast_rises_with_a_breach_or_a_query_and_outlasts_prometheus_and_the_lea
     });
 
     // The denial is decided by the replica that does not lead, and in Audit.
-    accuse(&cluster);
+    eventually("the pod has a profile", || !cluster.get("trustprofile/pod-web -n shop", ".status.state").is_empty());
+    cluster.accuse("shop", "Pod", "web", "web");
     let (mut breached, mut restarts) = (Value::Null, 1_i32);
     eventually("the shop is Risky", || {
         restarts += 1;

@@ -1,9 +1,11 @@
 //! A throwaway control plane with the chart installed, driven as users drive it: through kubectl.
 
+mod daemon;
+mod objects;
+
 use std::{
-    fs::{self, File},
-    io::{BufRead, BufReader, Read, Write},
-    net::{TcpListener, TcpStream},
+    io::{BufRead, BufReader, Write},
+    net::TcpListener,
     path::PathBuf,
     process::{self, Child, Command, Stdio},
     sync::atomic::{AtomicU32, Ordering},
@@ -11,7 +13,9 @@ use std::{
     time::{Duration, Instant},
 };
 
-use rustix::process::{Pid, Signal, kill_process};
+pub use daemon::Daemon;
+use jiff::{SignedDuration, Timestamp};
+pub use objects::*;
 use serde_json::{Value, json};
 use tempfile::TempDir;
 use wardkeep::cluster::Link;
@@ -32,13 +36,6 @@ pub struct Cluster {
     pub extender_port: u16,
     /// That of the processes that start from now on.
     pub log_level: &'static str,
-}
-
-/// A Wardkeep process. Dropping it kills it, and prints its log if the test fails.
-pub struct Daemon {
-    child: Child,
-    log: PathBuf,
-    pub metrics_port: u16,
 }
 
 impl Cluster {
@@ -187,74 +184,20 @@ impl Cluster {
             .unwrap();
     }
 
-    /// Starts replica `number` at 127.0.0.`number`, and has the API server call that of `called`.
-    pub fn operator(&self, number: u8, called: u8) -> Daemon {
-        self.operator_with(number, called, "")
-    }
-
-    /// As [`Cluster::operator`], with `more` arguments.
-    pub fn operator_with(&self, number: u8, called: u8, more: &str) -> Daemon {
-        let (name, ip, port) = (format!("operator-{number}"), format!("127.0.0.{number}"), self.port);
-        self.node("control");
-        self.own_pod("operator", &name, "control", &ip);
-        let version = self.version();
-        let arguments = format!(
-            "--listen {ip}:{port} --pod-name {name} --pod-ip {ip} --webhook-url https://127.0.0.{called}:{port} \
-             --node-learn-for 1s --scheduler-version {version} --exempt-group wardkeep:break-glass \
-             --audit-forwarder logging/forwarder {more}"
-        );
-        self.daemon("operator", &name, &arguments)
-    }
-
-    /// Starts one of Wardkeep's processes under its ServiceAccount, and waits until it is ready.
-    pub fn daemon(&self, component: &str, name: &str, arguments: &str) -> Daemon {
-        let metrics_port = free_port();
-        let mut command = Command::new(WARDKEEP);
-        command
-            .args([component, "--metrics-listen", &format!("127.0.0.1:{metrics_port}")])
-            .args(shlex::split(arguments).unwrap())
-            .env("RUST_LOG", self.log_level);
-        let mut daemon = self.spawn(name, command.env("KUBECONFIG", self.kubeconfig(component, name)), metrics_port);
-        eventually(&format!("{name} is ready"), || {
-            assert!(daemon.child.try_wait().unwrap().is_none(), "{name} stopped");
-            daemon.fetch("/readyz").starts_with("HTTP/1.0 200")
-        });
-        daemon
-    }
-
-    /// Starts the extender where [`scheduler`](Self::scheduler) calls it.
-    pub fn extender(&self) -> Daemon {
-        self.daemon("extender", "extender", &format!("--listen 127.0.0.1:{}", self.extender_port))
-    }
-
-    /// Starts the second kube-scheduler with the chart's configuration, but not its extender.
-    pub fn scheduler(&self) -> Daemon {
-        let config = self.get(&format!("configmap/wardkeep-scheduler -n {HOME}"), r".data.config\.yaml");
-        let mut config: Value = serde_saphyr::from_str(&config).unwrap();
-        config["clientConnection"]["kubeconfig"] = json!(self.kubeconfig("scheduler", "second-scheduler"));
-        config["extenders"][0]["urlPrefix"] = json!(format!("http://127.0.0.1:{}", self.extender_port));
-        let path = self.path("second-scheduler.yaml");
-        fs::write(&path, config.to_string()).unwrap();
-        self.spawn(
-            "second-scheduler",
-            Command::new("kube-scheduler").arg("--secure-port=0").arg("--config").arg(path),
-            0,
-        )
-    }
-
-    fn kubeconfig(&self, component: &str, name: &str) -> PathBuf {
-        let component = if component == "extender" { "scheduler" } else { component };
-        let mut config: Value = serde_json::from_str(&self.kubectl("config view --raw -o json").unwrap()).unwrap();
-        config["users"][0]["user"] =
-            json!({"token": self.kubectl(&format!("create token wardkeep-{component} -n {HOME}")).unwrap()});
-        let path = self.path(&format!("{name}.kubeconfig"));
-        fs::write(&path, config.to_string()).unwrap();
-        path
-    }
-
-    fn spawn(&self, name: &str, command: &mut Command, metrics_port: u16) -> Daemon {
-        let log = self.path(&format!("{name}.log"));
-        Daemon { child: command.stderr(File::create(&log).unwrap()).spawn().unwrap(), log, metrics_port }
+    /// Records a finding against `pod`, as the leader does on an alarm.
+    pub fn accuse(&self, namespace: &str, kind: &str, name: &str, pod: &str) {
+        let profile = format!("{}-{name}", kind.to_lowercase());
+        let declared = resource("TrustProfile", &profile, json!({"subject": {"kind": kind, "name": name}}));
+        // The operator may be creating the same profile.
+        eventually("the profile exists", || self.send(&format!("apply -n {namespace}"), &declared).is_ok());
+        let [now, later] = [0, 1].map(|hours| format!("{:.0}", Timestamp::now() + SignedDuration::from_hours(hours)));
+        let finding =
+            json!({"pod": pod, "container": "main", "firstSeen": now, "heldUntil": later, "score": 0, "evidence": []});
+        let status = json!({"status": {"state": "Untrusted", "conditions": [], "findings": [finding]}});
+        self.kubectl(&format!(
+            "patch trustprofile {profile} -n {namespace} --subresource status --type merge -p '{status}'"
+        ))
+        .unwrap();
     }
 }
 
@@ -262,51 +205,6 @@ impl Drop for Cluster {
     fn drop(&mut self) {
         // Waiting closes its standard input, which stops it.
         _ = self.control_plane.wait();
-    }
-}
-
-impl Daemon {
-    pub fn fetch(&self, path: &str) -> String {
-        let mut answer = String::new();
-        if let Ok(mut stream) = TcpStream::connect(("127.0.0.1", self.metrics_port)) {
-            _ = write!(stream, "GET {path} HTTP/1.0\r\n\r\n").and_then(|()| stream.read_to_string(&mut answer));
-        }
-        answer
-    }
-
-    /// The sum of the series that begin with `prefix`.
-    pub fn metric(&self, prefix: &str) -> f64 {
-        let value = |line: &str| line.rsplit(' ').next().unwrap().parse::<f64>().unwrap();
-        self.fetch("/metrics").lines().filter(|line| line.starts_with(prefix)).map(value).sum()
-    }
-
-    /// The most memory that it has had.
-    pub fn peak_mib(&self) -> u64 {
-        let status = fs::read_to_string(format!("/proc/{}/status", self.child.id())).unwrap();
-        status.split_once("VmHWM:").unwrap().1.split_whitespace().next().unwrap().parse::<u64>().unwrap() >> 10
-    }
-
-    pub fn log(&self) -> String {
-        fs::read_to_string(&self.log).unwrap()
-    }
-
-    /// Stops it as a kubelet would.
-    pub fn terminate(mut self) {
-        self.signal(Signal::TERM);
-        assert!(self.child.wait().unwrap().success());
-    }
-
-    pub fn signal(&self, signal: Signal) {
-        kill_process(Pid::from_child(&self.child), signal).unwrap();
-    }
-}
-
-impl Drop for Daemon {
-    fn drop(&mut self) {
-        _ = self.child.kill().and_then(|()| self.child.wait());
-        if thread::panicking() {
-            eprintln!("{}:\n{}", self.log.display(), self.log());
-        }
     }
 }
 
@@ -334,57 +232,9 @@ pub fn assert_refused(outcome: Outcome, because: &str) {
     );
 }
 
-/// One of Wardkeep's resources.
-pub fn resource(kind: &str, name: &str, spec: Value) -> Value {
-    json!({"apiVersion": "wardkeep.dev/v1alpha1", "kind": kind, "metadata": {"name": name}, "spec": spec})
-}
-
-/// A pod spec: one container, with `extra` laid over it.
-pub fn spec(extra: Value) -> Value {
-    let mut spec = json!({"containers": [{"name": "main", "image": "app"}], "terminationGracePeriodSeconds": 0});
-    json_patch::merge(&mut spec, &extra);
-    spec
-}
-
-pub fn pod(extra: Value) -> Value {
-    json!({"apiVersion": "v1", "kind": "Pod", "metadata": {"generateName": "pod-"}, "spec": spec(extra)})
-}
-
-pub fn mounting(secret: &str) -> Value {
-    json!({"volumes": [{"name": "data", "secret": {"secretName": secret}}]})
-}
-
-/// A workload of any built-in kind, whose pods have `extra`.
-pub fn workload(kind: &str, name: &str, extra: Value) -> Value {
-    let labels = json!({"app": name});
-    let mut template = json!({"metadata": {"labels": labels}, "spec": spec(extra)});
-    if kind.ends_with("Job") {
-        template["spec"]["restartPolicy"] = json!("Never");
-    }
-    let (version, spec) = match kind {
-        "Pod" => ("v1", template["spec"].take()),
-        "ReplicationController" => ("v1", json!({"template": template})),
-        "Job" => ("batch/v1", json!({"template": template})),
-        "CronJob" => ("batch/v1", json!({"schedule": "0 0 1 1 *", "jobTemplate": {"spec": {"template": template}}})),
-        _ => ("apps/v1", json!({"selector": {"matchLabels": labels}, "template": template})),
-    };
-    json!({"apiVersion": version, "kind": kind, "metadata": {"name": name}, "spec": spec})
-}
-
-/// Every way to put `secret` into a pod, as workloads of every kind.
-pub fn ways_to_reach(secret: &str) -> Vec<Value> {
-    let container = |field: &str, value: Value| json!([{"name": field.to_lowercase(), "image": "app", field: value}]);
-    let ways = [
-        json!({"volumes": [{"name": "data", "projected": {"sources": [{"secret": {"name": secret}}]}}]}),
-        json!({"volumes": [{"name": "data", "csi": {"driver": "d", "nodePublishSecretRef": {"name": secret}}}]}),
-        json!({"containers": container("env", json!([{"name": "K", "valueFrom": {"secretKeyRef": {"name": secret, "key": "k"}}}]))}),
-        json!({"initContainers": container("envFrom", json!([{"secretRef": {"name": secret}}]))}),
-        json!({"imagePullSecrets": [{"name": secret}]}),
-    ];
-    let kinds =
-        ["Pod", "Deployment", "ReplicaSet", "ReplicationController", "StatefulSet", "DaemonSet", "Job", "CronJob"];
-    let by_kind = kinds.map(|kind| workload(kind, "reach", mounting(secret)));
-    ways.map(|way| workload("Pod", "reach", way)).into_iter().chain(by_kind).collect()
+/// The arguments with which kubectl prints a token of `account` that is bound to `pod`.
+pub fn create_token(account: &str, pod: &str) -> String {
+    format!("create token {account} --bound-object-kind Pod --bound-object-name {pod}")
 }
 
 /// The flags that make kubectl act as a member of `staff` in the namespace `shop`.

@@ -1,4 +1,4 @@
-//! What the tests of placement share: nodes, workloads, findings, and who ended up where.
+//! What the tests of placement share: nodes, workloads, and who ended up where.
 
 mod rotation;
 mod steering;
@@ -73,22 +73,6 @@ impl Cluster {
         for pod in self.placed(namespace, app).keys() {
             self.kubectl(&format!("patch pod {pod} -n {namespace} --subresource status -p '{status}'")).unwrap();
         }
-    }
-
-    /// Records a finding against `pod`, as the leader does on an alarm.
-    pub fn accuse(&self, namespace: &str, kind: &str, name: &str, pod: &str) {
-        let profile = format!("{}-{name}", kind.to_lowercase());
-        let declared = resource("TrustProfile", &profile, json!({"subject": {"kind": kind, "name": name}}));
-        // The operator may be creating the same profile.
-        eventually("the profile exists", || self.send(&format!("apply -n {namespace}"), &declared).is_ok());
-        let [now, later] = [0, 1].map(|hours| format!("{:.0}", Timestamp::now() + SignedDuration::from_hours(hours)));
-        let finding =
-            json!({"pod": pod, "container": "main", "firstSeen": now, "heldUntil": later, "score": 0, "evidence": []});
-        let status = json!({"status": {"state": "Untrusted", "conditions": [], "findings": [finding]}});
-        self.kubectl(&format!(
-            "patch trustprofile {profile} -n {namespace} --subresource status --type merge -p '{status}'"
-        ))
-        .unwrap();
     }
 
     pub fn await_condition(&self, policy: &str, kind: &str, reason: &str) {

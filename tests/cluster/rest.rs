@@ -36,11 +36,7 @@ fn writes(cluster: &Cluster) -> (Vec<String>, Vec<String>) {
 
 /// An agent, and the log of a running pod on its node.
 fn logging_pod(cluster: &Cluster) -> (Daemon, File) {
-    cluster.node("one");
-    cluster.own_pod("agent", "agent", "one", "127.0.1.2");
-    let bound = "--audience wardkeep --bound-object-kind Pod --bound-object-name agent";
-    let (token, logs) = (cluster.path("agent.token"), cluster.path("logs"));
-    fs::write(&token, cluster.kubectl(&format!("create token wardkeep-agent -n {HOME} {bound}")).unwrap()).unwrap();
+    let (token, logs) = (cluster.agent_token("agent", "one"), cluster.path("logs"));
 
     cluster.send("create -n shop", &workload("StatefulSet", "web", json!({"nodeName": "one"}))).unwrap();
     cluster.await_value("pod/web-0 -n shop", ".metadata.name", "web-0");

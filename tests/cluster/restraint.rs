@@ -85,7 +85,7 @@ fn promise_5_low_trust_takes_away_new_access_and_no_habit() {
 
     let server = cluster.kubectl("config view -o jsonpath={.clusters[0].cluster.server}").unwrap();
     let [odd, sibling] = [&pods[0], &pods[1]].map(|pod| {
-        let bound = format!("create token web -n shop --bound-object-kind Pod --bound-object-name {pod}");
+        let bound = format!("{} -n shop", create_token("web", pod));
         let (token, authority) = (cluster.kubectl(&bound).unwrap(), cluster.path("ca.crt"));
         format!("--kubeconfig /dev/null -s {server} --certificate-authority {} --token {token}", authority.display())
     });

@@ -74,11 +74,7 @@ pub fn intrusion(attempt: usize) -> Vec<String> {
 
 pub fn agent(cluster: &Cluster, node: &str) -> Daemon {
     let name = format!("agent-{node}");
-    cluster.node(node);
-    cluster.own_pod("agent", &name, node, "127.0.1.2");
-    let bound = format!("--audience wardkeep --bound-object-kind Pod --bound-object-name {name}");
-    let token = cluster.path(&format!("{name}.token"));
-    fs::write(&token, cluster.kubectl(&format!("create token wardkeep-agent -n {HOME} {bound}")).unwrap()).unwrap();
+    let token = cluster.agent_token(&name, node);
     fs::create_dir_all(cluster.path("logs")).unwrap();
     let (logs, root) = (cluster.path("logs"), cluster.path(node));
     let arguments =

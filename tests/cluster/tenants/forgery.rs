@@ -60,8 +60,7 @@ fn promise_6_a_tenant_can_forge_no_judgement_leave_no_policy_and_shed_no_finding
     disguised["metadata"]["finalizers"] = json!(["a.example/kept"]);
     as_eve("create serviceaccount wardkeep-agent").unwrap();
     cluster.send(&create, &disguised).unwrap();
-    let bound = "--audience wardkeep --bound-object-kind Pod --bound-object-name agent-one";
-    let token = as_eve(&format!("create token wardkeep-agent {bound}")).unwrap();
+    let token = as_eve(&format!("{} --audience wardkeep", create_token("wardkeep-agent", "agent-one"))).unwrap();
     assert_refused(cluster.post("agent/sync", &token, &json!([])), "401 Unauthorized");
     assert_refused(cluster.post("audit", &token, &json!([])), "403 Forbidden");
     assert_refused(cluster.post("peer/notes", &token, &json!([])), "404 Not Found");
