@@ -10,7 +10,7 @@ use std::time::Instant;
 use clap::ValueEnum;
 use rand::{RngExt, SeedableRng, rngs::ChaCha8Rng};
 use serde_json::json;
-use wardkeep::forecast::{ALPHA, Abstraction, DISCOUNT, Mdp, Members, Points, Solution, Solver, accuracy};
+use wardkeep::forecast::{ALPHA, Abstraction, Action, DISCOUNT, Mdp, Members, Points, Solution, Solver, accuracy};
 
 /// Requests, users, requests a user, bytes, latency, response time, and the combination of three floods.
 const BINS: [usize; 7] = [5, 5, 4, 4, 4, 4, 8];
@@ -79,6 +79,11 @@ impl Process {
     }
 }
 
+/// The action that is right for most of `members`.
+fn majority(members: Members) -> Action {
+    if accuracy(&[members], &[Action::Remain]) > 0.5 { Action::Remain } else { Action::Jump }
+}
+
 fn mean(processes: &[Process], of: impl Fn(&Process) -> f64) -> f64 {
     processes.iter().map(of).sum::<f64>() / processes.len() as f64
 }
@@ -106,7 +111,7 @@ fn experiments() {
     for &solver in Solver::value_variants() {
         let of_clusters = |process: &Process| {
             let policy = solver.solve(&process.mdp, DISCOUNT).policy;
-            let right = policy.iter().zip(&process.members).filter(|(action, members)| **action == members.majority());
+            let right = policy.iter().zip(&process.members).filter(|(action, members)| **action == majority(**members));
             100.0 * right.count() as f64 / policy.len() as f64
         };
         let (accuracy, seconds) =

@@ -37,11 +37,6 @@ impl Members {
     pub fn risk(&self) -> f64 {
         self.risk / self.count.max(1.0)
     }
-
-    /// The action that is right for most of them.
-    pub fn majority(&self) -> Action {
-        if 2.0 * self.risky > self.count { Action::Remain } else { Action::Jump }
-    }
 }
 
 /// One action in one state.
