@@ -28,7 +28,6 @@ pub fn host(node: Node) -> Host {
     let barring = spec.taints.into_iter().flatten().filter(|taint| taint.effect != "PreferNoSchedule");
     let (passing, lasting): (Vec<_>, Vec<_>) = barring.partition(|taint| taint.key.starts_with(CONDITION_TAINTS));
     let is_ready = status.conditions.iter().flatten().any(|it| it.type_ == "Ready" && it.status == "True");
-    let taint = |it: v1::Taint| Taint { key: it.key, value: it.value.unwrap_or_default(), effect: it.effect };
     Host {
         labels: node.metadata.labels.into_iter().flatten().chain([(Host::NAME.into(), name.clone())]).collect(),
         taints: lasting.into_iter().map(taint).collect(),
@@ -37,6 +36,11 @@ pub fn host(node: Node) -> Host {
         most_pods: status.allocatable.as_ref().and_then(|it| it.get("pods")?.0.parse().ok()).unwrap_or(usize::MAX),
         name,
     }
+}
+
+/// A taint, reduced.
+pub fn taint(taint: v1::Taint) -> Taint {
+    Taint { key: taint.key, value: taint.value.unwrap_or_default(), effect: taint.effect }
 }
 
 /// Which scheduler a `schedulerName` means.

@@ -12,6 +12,7 @@ use kube::{
 };
 
 use crate::{
+    cluster::constraints,
     domain::Labels,
     placement::{
         keep_least,
@@ -33,9 +34,8 @@ pub struct Traits {
 impl Traits {
     pub fn of(node: &Node) -> Self {
         let taints = node.spec.iter().flat_map(|spec| spec.taints.iter().flatten());
-        let soft = taints.filter(|it| it.effect == SOFT).cloned();
-        let taints = soft.map(|it| Taint { key: it.key, value: it.value.unwrap_or_default(), effect: it.effect });
-        Self { labels: node.labels().clone(), taints: taints.collect() }
+        let soft = taints.filter(|it| it.effect == SOFT).cloned().map(constraints::taint);
+        Self { labels: node.labels().clone(), taints: soft.collect() }
     }
 }
 
