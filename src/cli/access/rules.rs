@@ -36,16 +36,17 @@ pub struct Rules {
 
 /// The requests of all logs. Only their times stay in memory.
 #[derive(Default)]
-struct Backlog {
+struct Backlog<'a> {
+    policies: &'a [Policy],
     spool: Spool,
     /// By position; none for a request that is not of a gated kind.
     times: Vec<Option<Timestamp>>,
     record: Vec<u8>,
 }
 
-impl Keep for (Backlog, &[Policy]) {
+impl Keep for Backlog<'_> {
     fn keep(&mut self, position: usize, id: &str, logged: Logged) -> io::Result<()> {
-        let (Backlog { spool, times, record }, policies) = self;
+        let Self { policies, spool, times, record } = self;
         times.resize(times.len().max(position + 1), None);
         let may_be_gated = logged.request.verb == Verb::Mount || is_gated(&logged.request, policies);
         times[position] = may_be_gated.then_some(logged.request.at);
@@ -70,7 +71,7 @@ impl Rules {
             Some(path) => read_policies(path).with_context(|| format!("cannot read {}", path.display()))?,
             None => vec![Policy::default()],
         };
-        let Log { requests: (backlog, _), start, bodiless, .. } = read_logs(logs, &policies)?;
+        let Log { requests: Backlog { spool, times, .. }, start, bodiless, .. } = read_logs(logs, &policies)?;
         for policy in &mut policies {
             policy.since = start.unwrap_or_default();
             policy.access.learn_for = self.learn_for.unwrap_or(policy.access.learn_for);
@@ -81,7 +82,7 @@ impl Rules {
         let gate = Gate::shipped()?;
         let mut replay = Replay::new(&gate, Policies::from_iter(policies.clone()), uncovered);
 
-        let (mut records, times) = (backlog.spool.finish()?, backlog.times);
+        let mut records = spool.finish()?;
         let mut by_time = Vec::from_iter((0..times.len()).filter(|&position| times[position].is_some()));
         by_time.sort_by_key(|&position| times[position]);
         drop(times);
@@ -102,8 +103,8 @@ impl Rules {
     }
 }
 
-fn read_logs<'a>(paths: &[PathBuf], policies: &'a [Policy]) -> anyhow::Result<Log<(Backlog, &'a [Policy])>> {
-    let mut log = Log::keeping((Backlog::default(), policies));
+fn read_logs<'a>(paths: &[PathBuf], policies: &'a [Policy]) -> anyhow::Result<Log<Backlog<'a>>> {
+    let mut log = Log::keeping(Backlog { policies, ..Backlog::default() });
     for path in paths {
         let read = input::open(path).map_err(Into::into).and_then(|input| log.read(input));
         read.with_context(|| format!("cannot read {}", path.display()))?;

@@ -1,8 +1,8 @@
 //! Numbered records that are kept on disk, so that a log of any length can be put in another order.
 
-use std::io::{self, BufReader, BufWriter, IntoInnerError, Read, Seek, Write};
+use std::io::{self, Read, Write};
 
-use tempfile::SpooledTempFile;
+use crate::formats::scratch::{self, Scratch};
 
 /// Up to this many bytes need no temporary file.
 const IN_MEMORY: usize = 4 << 20;
@@ -12,14 +12,14 @@ type Extents = Vec<Option<(u64, u32)>>;
 
 /// Records being written.
 pub struct Spool {
-    file: BufWriter<SpooledTempFile>,
+    file: Scratch,
     extents: Extents,
     end: u64,
 }
 
 /// Records being read, which is quickest in about the order of writing.
 pub struct Records {
-    file: BufReader<SpooledTempFile>,
+    file: scratch::Reader,
     extents: Extents,
     at: u64,
     record: Vec<u8>,
@@ -27,7 +27,7 @@ pub struct Records {
 
 impl Default for Spool {
     fn default() -> Self {
-        Self { file: BufWriter::with_capacity(64 << 10, SpooledTempFile::new(IN_MEMORY)), extents: Vec::new(), end: 0 }
+        Self { file: Scratch::new(IN_MEMORY), extents: Vec::new(), end: 0 }
     }
 }
 
@@ -37,13 +37,11 @@ impl Spool {
         self.extents.resize(self.extents.len().max(number + 1), None);
         self.extents[number] = Some((self.end, record.len().try_into().map_err(io::Error::other)?));
         self.end += record.len() as u64;
-        self.file.write_all(record).map_err(explain)
+        self.file.append(record)
     }
 
     pub fn finish(self) -> io::Result<Records> {
-        let mut file = self.file.into_inner().map_err(IntoInnerError::into_error).map_err(explain)?;
-        file.rewind()?;
-        Ok(Records { file: BufReader::new(file), extents: self.extents, at: 0, record: Vec::new() })
+        Ok(Records { file: self.file.finish()?, extents: self.extents, at: 0, record: Vec::new() })
     }
 }
 
@@ -64,10 +62,6 @@ impl Records {
     }
 }
 
-fn explain(error: io::Error) -> io::Error {
-    io::Error::other(format!("a long log needs a temporary file, in the folder that TMPDIR names: {error}"))
-}
-
 #[cfg(test)]
 mod tests {
     use std::collections::BTreeMap;
@@ -86,9 +80,9 @@ mod tests {
                 spool.put(number, &record).unwrap();
                 expected.insert(number, record);
             }
-            assert_eq!(spool.file.get_ref().is_rolled(), longest > 10);
-            let mut all = Vec::new();
-            spool.finish().unwrap().copy_to(&mut all).unwrap();
+            let (mut records, mut all) = (spool.finish().unwrap(), Vec::new());
+            assert_eq!(records.file.get_ref().is_rolled(), longest > 10);
+            records.copy_to(&mut all).unwrap();
             assert!(all == Vec::from_iter(expected.into_values()).concat());
         }
     }

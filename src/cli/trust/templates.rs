@@ -2,23 +2,19 @@
 
 use std::{
     cmp::Reverse,
-    io::{BufReader, BufWriter, Read, Seek, Write},
+    io::{Read, Write},
     path::PathBuf,
 };
-
-use anyhow::Context;
-use tempfile::SpooledTempFile;
 
 use super::source;
 use crate::{
     cli::output::{self, Output},
-    formats::logs::Format,
+    formats::{logs::Format, scratch::Scratch},
     trust::Census,
 };
 
 /// This many bytes of the lines' numbers stay in memory.
 const SPOOLED: usize = 2 << 20;
-const NO_ROOM: &str = "cannot write a temporary file; TMPDIR names the folder";
 
 /// The arguments of `trust templates`.
 #[derive(clap::Args)]
@@ -60,18 +56,14 @@ impl Templates {
 
     /// A line's template is known only at the end, so its number and its shape's wait in a temporary file.
     fn json(&self, out: &mut impl Write) -> anyhow::Result<()> {
-        let (mut census, mut waiting, mut lines) =
-            (Census::default(), BufWriter::new(SpooledTempFile::new(SPOOLED)), 0_u64);
+        let (mut census, mut waiting, mut lines) = (Census::default(), Scratch::new(SPOOLED), 0_u64);
         source::lines(&self.log, self.format, |number, line| {
             let Some(shape) = census.add(line) else { return Ok(()) };
             lines += 1;
-            waiting
-                .write_all(&(number as u64).to_le_bytes())
-                .and_then(|()| waiting.write_all(&shape.to_le_bytes()))
-                .context(NO_ROOM)
+            waiting.append(&(number as u64).to_le_bytes())?;
+            Ok(waiting.append(&shape.to_le_bytes())?)
         })?;
-        waiting.rewind().context(NO_ROOM)?;
-        let mut waiting = BufReader::new(waiting.into_inner()?);
+        let mut waiting = waiting.finish()?;
 
         // There are few templates and many lines, so each one's part of a line is made once.
         let (templates, of_shapes) = census.templates();
