@@ -74,6 +74,18 @@ impl Chain {
         }
     }
 
+    /// Whether it has counts for this many `states` and their groups, leads to no other state, and gives probabilities.
+    pub fn is_coherent(&self, states: usize) -> bool {
+        let groups = (self.cued.len() / (CUES * CUE_VALUES)).saturating_sub(states);
+        let is_origin = |it: &Origin| it.group < groups && it.opposite < states && (0.0..=1.0).contains(&it.prior);
+        let is_step = |&(to, count): &(usize, f32)| to < states && count > 0.0 && count.is_finite();
+        let counts = self.plain.iter().chain(&self.cued).flat_map(|count| [count.leaves, count.visits]);
+        [self.origins.len(), self.plain.len(), self.steps.len()] == [states; 3]
+            && self.origins.iter().all(is_origin)
+            && self.steps.iter().flatten().flatten().all(is_step)
+            && counts.chain(self.errors).chain(self.weights).all(|it| it >= 0.0 && it.is_finite())
+    }
+
     pub fn states(&self) -> usize {
         self.origins.len()
     }

@@ -40,6 +40,11 @@ impl Default for Memory {
 }
 
 impl Memory {
+    /// Whether its lags are those that are looked for.
+    pub fn is_coherent(&self) -> bool {
+        self.echoes.len() == LONGEST_PERIOD + 1 && self.period.is_none_or(|it| (2..=LONGEST_PERIOD).contains(&it))
+    }
+
     pub fn push(&mut self, risky: bool) {
         self.rows.push_front(risky);
         self.rows.truncate(SPAN);

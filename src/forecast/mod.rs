@@ -57,4 +57,7 @@ pub enum Error {
     /// The bytes were cut short or changed, or would unpack to too many.
     #[error("it is damaged, or too large")]
     Damaged,
+    /// The checksum is right, but no fit gives such a model.
+    #[error("its parts do not fit together, so it was changed after `forecast fit` wrote it; fit it again")]
+    Incoherent,
 }

@@ -123,7 +123,20 @@ impl Model {
 
     /// Reads what [`Model::save`] wrote.
     pub fn load(bytes: &[u8]) -> Result<(Self, Source), Error> {
-        FORMAT.decode(bytes)
+        let (model, source): (Self, _) = FORMAT.decode(bytes)?;
+        if model.is_coherent() { Ok((model, source)) } else { Err(Error::Incoherent) }
+    }
+
+    /// Whether its parts agree on the signals and the states. They index one another unchecked, and a checksum does
+    /// not show an edit.
+    fn is_coherent(&self) -> bool {
+        let (signals, states) = (self.rule.signals.len(), self.states.all.len());
+        self.bins.len() == signals
+            && self.policy.len() == states
+            && self.at < states
+            && self.states.is_coherent(signals)
+            && self.chain.is_coherent(states)
+            && self.memory.is_coherent()
     }
 }
 
@@ -139,4 +152,56 @@ fn origin(rule: &Rule, states: &[State], policy: &[Action], state: usize) -> Opt
         (PRIOR[0] + (PRIOR[1] - PRIOR[0]) * strain.powi(3), (GRADES * strain).round())
     };
     Some(Origin { leaf, prior: prior as f32, group: group as usize, opposite })
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+    use crate::forecast::{Abstraction, Signal};
+
+    fn fit(signals: usize, states: usize, abstraction: Abstraction) -> Model {
+        let rows: Vec<_> = (0..60).map(|row| vec![f64::from(row % 7) / 5.0; signals]).collect();
+        let signal = Signal::limited("load", rows.iter().map(|row| row[0]), 1.0, 1.0);
+        let steps: Vec<_> = rows.iter().map(|row| Step { row, gap: 0 }).collect();
+        let settings = Settings { states: Some(states), abstraction, ..Settings::default() };
+        Model::fit(Rule { signals: vec![signal; signals], threshold: 0.0 }, &steps, &settings).unwrap()
+    }
+
+    #[test]
+    fn a_file_with_a_right_checksum_and_parts_that_disagree_is_refused() {
+        let of = |signals, states| fit(signals, states, Abstraction::Euclidean);
+        let refusal = |model: Model| Model::load(&model.save(&Source::default())).err();
+        assert_eq!(refusal(of(2, 4)), None);
+        for edited in [
+            Model { rule: of(1, 4).rule, ..of(2, 4) },
+            Model { states: of(1, 4).states, ..of(2, 4) },
+            Model { chain: of(2, 2).chain, ..of(2, 4) },
+            Model { policy: Vec::new(), ..of(2, 4) },
+            Model { at: 4, ..of(2, 4) },
+        ] {
+            assert_eq!(refusal(edited), Some(Error::Incoherent));
+        }
+    }
+
+    #[test]
+    fn a_model_with_one_byte_changed_is_incoherent_or_forecasts() {
+        for abstraction in [Abstraction::Euclidean, Abstraction::Mahalanobis, Abstraction::Mixture] {
+            let model = fit(2, 3, abstraction);
+            assert!(model.is_coherent(), "{abstraction:?}");
+            let plain = postcard::to_stdvec(&model).unwrap();
+            // Nearly all the zeros are empty counts, which would only take time.
+            let places = (0..plain.len()).filter(|&at| plain[at] != 0);
+            for (at, byte) in places.flat_map(|at| [0, plain[at].wrapping_add(1), 127].map(|byte| (at, byte))) {
+                let mut edited = plain.clone();
+                edited[at] = byte;
+                let Some(mut model) = postcard::from_bytes(&edited).ok().filter(Model::is_coherent) else { continue };
+                for value in [0.0, 0.9, 2.0, f64::NAN] {
+                    model.observe(Step { row: &vec![value; model.rule.signals.len()], gap: 0 });
+                    let tree = model.tree(3);
+                    model.drivers(&tree);
+                    assert!((0.0..=1.0).contains(&tree.probability), "{abstraction:?}, with {byte} at {at}");
+                }
+            }
+        }
+    }
 }

@@ -108,6 +108,18 @@ impl States {
         (Self { all, visited, emphasis, partitions: [safe, unsafe_] }, labels)
     }
 
+    /// Whether there is a state for each cluster, and all of them are of this many `signals`.
+    pub fn is_coherent(&self, signals: usize) -> bool {
+        let is_described = |state: &State| {
+            [state.typical.len(), state.centre.len()] == [signals; 2] && state.raised.iter().all(|&it| it < signals)
+        };
+        signals > 0
+            && self.emphasis.len() == signals
+            && self.partitions.iter().all(|partition| partition.is_coherent(signals))
+            && self.partitions.iter().map(Partition::count).sum::<usize>() == self.all.len()
+            && self.all.iter().all(is_described)
+    }
+
     /// The state of a row that falls in `bins`.
     pub fn place(&self, bins: &[u8], risky: bool) -> usize {
         let first = if risky { self.partitions[0].count() } else { 0 };

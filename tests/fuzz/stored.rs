@@ -109,8 +109,14 @@ fn forecast_models() {
     let rule = Rule { signals: vec![Signal::limited("load", rows.iter().map(|row| row[0]), 1.0, 1.0)], threshold: 0.0 };
     let steps: Vec<_> = rows.iter().map(|row| Step { row, gap: 0 }).collect();
     let model = forecast::Model::fit(rule, &steps, &Default::default()).unwrap();
-    // Only decoding: nothing but its checksum vouches that a model's parts fit together.
-    fuzz_packed(&model.save(&Default::default()), 500, |bytes| forecast::Model::load(bytes).is_ok());
+    fuzz_packed(&model.save(&Default::default()), 500, |bytes| {
+        let Ok((mut model, _)) = forecast::Model::load(bytes) else { return false };
+        for value in [0.0, 0.9, 2.0, f64::NAN] {
+            model.observe(Step { row: &vec![value; model.rule().signals.len()], gap: 0 });
+            model.drivers(&model.tree(6));
+        }
+        true
+    });
 }
 
 #[test]

@@ -43,6 +43,11 @@ impl Gaussian {
         Self { mean, factor, height }
     }
 
+    /// Whether its mean and its triangle are of `dimension`.
+    pub fn is_coherent(&self, dimension: usize) -> bool {
+        self.mean.len() == dimension && self.factor.iter().map(Vec::len).eq(1..=dimension)
+    }
+
     /// Puts into `white` the coordinates in which Euclidean distance is this Gaussian's Mahalanobis distance.
     pub fn whiten(&self, point: &[f32], white: &mut Vec<f64>) {
         white.clear();

@@ -68,6 +68,16 @@ impl Partition {
         }
     }
 
+    /// Whether it has a cluster for any point of `dimension`, which is at least one.
+    pub(super) fn is_coherent(&self, dimension: usize) -> bool {
+        let is_shaped = match &self.0 {
+            Shape::Centres(centres) => centres.is_coherent(dimension),
+            Shape::WhitenedCentres(whole, centres) => whole.is_coherent(dimension) && centres.is_coherent(dimension),
+            Shape::Components(components) => components.iter().all(|it| it.is_coherent(dimension)),
+        };
+        is_shaped && self.count() > 0
+    }
+
     /// The cluster that `point` belongs to.
     pub fn place(&self, point: &[f32]) -> usize {
         let nearest = |centres: &Points, point: &[f32]| {

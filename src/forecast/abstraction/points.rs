@@ -28,6 +28,11 @@ impl Points {
         slots.iter_mut().zip(coordinates).for_each(|(slot, coordinate)| *slot = coordinate);
     }
 
+    /// Whether they are whole points of `dimension`, which is at least one.
+    pub(super) fn is_coherent(&self, dimension: usize) -> bool {
+        self.dimension == dimension && self.lanes.len().is_multiple_of(self.width())
+    }
+
     pub(super) fn dimension(&self) -> usize {
         self.dimension
     }
