@@ -15,11 +15,11 @@ use http::StatusCode;
 use jiff::Timestamp;
 use placement::{aim, steer};
 use prometheus::{HistogramOpts, HistogramVec};
-use response::Response;
-use review::Review;
+pub(crate) use response::Response;
+pub(crate) use review::{Review, decoded};
 use serde::{Deserialize, de::IgnoredAny};
 use serde_json::json;
-use warp::{Filter, reply};
+use warp::{Filter, Rejection, reply};
 
 use crate::{
     cluster::{Authority, Cache, Coverage, PodView, Profiles, metric, serve},
@@ -136,14 +136,22 @@ fn stamp(review: &Review<IgnoredAny>) -> Response {
 
 /// The routes of all webhooks.
 pub fn routes(context: Arc<Context>, authority: &Authority) -> serve::Routes {
-    let hooks = Arc::new(Hook::ALL.map(|hook| (hook, authority.token(hook.name()))));
-    let hook = move |name: String, offered: String| {
-        let found = hooks.iter().find(|(hook, token)| hook.name() == name && token.admits(&offered));
-        std::future::ready(found.map(|&(hook, _)| hook).ok_or_else(warp::reject::not_found))
-    };
     let durations = Hook::ALL.map(|hook| DURATION.with_label_values(&[hook.name()]));
     let answer = move |hook: Hook, body: Bytes| {
         durations[hook as usize].observe_closure_duration(|| hook.answer(&context, &body))
     };
-    warp::path!("admit" / String / String).and_then(hook).and(serve::body()).map(answer).boxed()
+    posted_to(Hook::ALL.map(|hook| (hook.name(), hook)), authority).map(answer).boxed()
+}
+
+/// Takes what is posted to `/admit/NAME/TOKEN` for one of the named `hooks`, and gives that hook and the body.
+pub(crate) fn posted_to<H: Copy + Send + Sync, const N: usize>(
+    hooks: [(&'static str, H); N],
+    authority: &Authority,
+) -> impl Filter<Extract = (H, Bytes), Error = Rejection> + Clone + use<H, N> {
+    let hooks = Arc::new(hooks.map(|(name, hook)| (name, authority.token(name), hook)));
+    let hook = move |called: String, offered: String| {
+        let found = hooks.iter().find(|(name, token, _)| *name == called && token.admits(&offered));
+        std::future::ready(found.map(|&(.., hook)| hook).ok_or_else(warp::reject::not_found))
+    };
+    warp::path!("admit" / String / String).and_then(hook).and(serve::body())
 }

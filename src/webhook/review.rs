@@ -72,7 +72,7 @@ pub struct Metadata<'a> {
     pub name: Text<'a>,
     pub generate_name: Text<'a>,
     pub uid: Text<'a>,
-    creation_timestamp: Option<&'a RawValue>,
+    pub creation_timestamp: Option<&'a RawValue>,
     owner_references: Option<&'a RawValue>,
     annotations: Option<&'a RawValue>,
     labels: Option<&'a RawValue>,

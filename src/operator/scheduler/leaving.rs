@@ -9,16 +9,11 @@ use bytes::Bytes;
 use http::StatusCode;
 use jiff::Timestamp;
 use k8s_openapi::api::core::v1::ConfigMap;
-use kube::{
-    Api, ResourceExt,
-    core::{
-        DynamicObject,
-        admission::{AdmissionRequest, AdmissionResponse, AdmissionReview},
-    },
-};
+use kube::{Api, ResourceExt};
 use kube_runtime::watcher::Config;
+use serde::de::IgnoredAny;
 use tokio::time::{sleep, timeout};
-use warp::{Filter, Reply, reply::Response};
+use warp::{Filter, reply};
 
 use super::{
     SchedulerWatch,
@@ -28,7 +23,10 @@ use crate::{
     cluster::{Authority, Cache, Process, names, serve},
     domain::Period,
     operator::Operator,
-    webhook::registration::{LEAVE, LEAVE_SECONDS},
+    webhook::{
+        self, Response, Review, decoded,
+        registration::{LEAVE, LEAVE_SECONDS},
+    },
 };
 
 /// The notice of an uninstall that was interrupted lapses.
@@ -61,21 +59,16 @@ impl Notice {
 impl SchedulerWatch {
     /// The webhook that holds Helm up. It only waits, and always allows.
     pub fn route(self: &Arc<Self>, operator: &Arc<Operator>, authority: &Authority) -> serve::Routes {
-        let (scheduler, operator, token) = (self.clone(), operator.clone(), authority.token(LEAVE));
-        let is_ours = move |hook: String, offered: String| {
-            std::future::ready((hook == LEAVE && token.admits(&offered)).then_some(()).ok_or_else(warp::reject))
-        };
-        let answer = move |body: Bytes| scheduler.clone().hold(operator.clone(), body);
-        warp::path!("admit" / String / String).and_then(is_ours).untuple_one().and(serve::body()).then(answer).boxed()
+        let (scheduler, operator) = (self.clone(), operator.clone());
+        let answer = move |(), body: Bytes| scheduler.clone().hold(operator.clone(), body);
+        webhook::posted_to([(LEAVE, ())], authority).then(answer).boxed()
     }
 
-    async fn hold(self: Arc<Self>, operator: Arc<Operator>, body: Bytes) -> Response {
-        let review = serde_json::from_slice::<AdmissionReview<DynamicObject>>(&body).ok();
-        let Some(request): Option<AdmissionRequest<DynamicObject>> = review.and_then(|review| review.try_into().ok())
-        else {
+    async fn hold(self: Arc<Self>, operator: Arc<Operator>, body: Bytes) -> reply::Response {
+        let Ok(review) = Review::<IgnoredAny>::parse(&body) else {
             return serve::failure(StatusCode::BAD_REQUEST, "not an AdmissionReview");
         };
-        let since = request.old_object.as_ref().and_then(|map| Some(map.creation_timestamp()?.0));
+        let since = review.old_object.and_then(|notice| decoded(notice.metadata.creation_timestamp));
         let outage = Outage::planned(since.unwrap_or_default());
         let is_pending = || self.charges(&operator).iter().any(|pod| outage.fate(pod) == Fate::Recreate);
         let settled = async {
@@ -91,8 +84,8 @@ impl SchedulerWatch {
             format!("pod {namespace}/{name} waits for Wardkeep's scheduler: delete it and make it anew")
         });
         let more = (left.len() > NAMED).then(|| format!("so do {} more pods", left.len() - NAMED));
-        let mut response = AdmissionResponse::from(&request);
-        response.warnings = Some(named.chain(more).collect());
-        warp::reply::json(&response.into_review()).into_response()
+        let mut response = Response::allow();
+        response.warnings.extend(named.chain(more));
+        response.to(&review.uid)
     }
 }
