@@ -28,6 +28,16 @@ impl RiskFactors {
         Self { tenant, trust: profiles.distrust(pod, now), holds }
     }
 
+    /// Whether a finding stands against it.
+    pub fn is_untrusted(&self) -> bool {
+        self.trust == Some(TrustState::Untrusted)
+    }
+
+    /// Whether it holds data that other tenants' Untrusted pods are kept away from.
+    pub fn is_sensitive(&self) -> bool {
+        self.holds > Some(Sensitivity::Low)
+    }
+
     /// Its weight in a pair's risk.
     pub fn threat(&self) -> f32 {
         placement::threat(self.trust, self.holds)

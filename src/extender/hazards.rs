@@ -2,11 +2,7 @@
 
 use foldhash::{HashMap, HashSet};
 
-use crate::{
-    cluster::RiskFactors,
-    domain::{Sensitivity, Tenant, TrustState},
-    placement::keep_least,
-};
+use crate::{cluster::RiskFactors, domain::Tenant, placement::keep_least};
 
 /// Untrusted nodes, and where the pods are that must not meet.
 #[derive(Default)]
@@ -20,7 +16,7 @@ impl Hazards {
     pub fn place(&mut self, uid: &str, factors: &RiskFactors, node: &str) {
         self.remove(uid);
         for (marked, applies) in
-            [(&mut self.untrusted, is_untrusted(factors)), (&mut self.sensitive, is_sensitive(factors))]
+            [(&mut self.untrusted, factors.is_untrusted()), (&mut self.sensitive, factors.is_sensitive())]
         {
             if applies {
                 marked.insert(uid, factors.tenant.clone(), node);
@@ -42,18 +38,10 @@ impl Hazards {
     pub fn narrow(&self, pod: &RiskFactors, nodes: &mut Vec<&str>) {
         keep_least(nodes, |node| {
             let meets = |applies: bool, others: &Marked| if applies { others.strangers(&pod.tenant, node) } else { 0 };
-            let meetings = meets(is_sensitive(pod), &self.untrusted) + meets(is_untrusted(pod), &self.sensitive);
+            let meetings = meets(pod.is_sensitive(), &self.untrusted) + meets(pod.is_untrusted(), &self.sensitive);
             (self.untrusted_nodes.contains(*node), meetings)
         });
     }
-}
-
-fn is_untrusted(pod: &RiskFactors) -> bool {
-    pod.trust == Some(TrustState::Untrusted)
-}
-
-fn is_sensitive(pod: &RiskFactors) -> bool {
-    pod.holds > Some(Sensitivity::Low)
 }
 
 /// The pods of one kind.
@@ -88,6 +76,7 @@ impl Marked {
 #[cfg(test)]
 mod tests {
     use super::*;
+    use crate::domain::{Sensitivity, TrustState};
 
     fn pod(tenant: Option<&str>, trust: Option<TrustState>, holds: Option<Sensitivity>) -> RiskFactors {
         RiskFactors { tenant: tenant.map(Into::into), trust, holds }

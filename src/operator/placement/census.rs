@@ -7,7 +7,6 @@ use jiff::Timestamp;
 
 use crate::{
     cluster::{Phase, PodView, RiskFactors, is_untrusted_node},
-    domain::{Sensitivity, TrustState},
     operator::Operator,
     placement::live::{Census, Home, Resident, Site},
 };
@@ -43,8 +42,8 @@ fn resident(pod: &PodView, home: Option<Arc<Home>>, factors: &RiskFactors) -> Re
         since: pod.started.unwrap_or(bound),
         is_ready: pod.is_ready && pod.stopping.is_none(),
         is_stopping: pod.stopping.is_some(),
-        is_untrusted: factors.trust == Some(TrustState::Untrusted),
-        is_sensitive: factors.holds > Some(Sensitivity::Low),
+        is_untrusted: factors.is_untrusted(),
+        is_sensitive: factors.is_sensitive(),
         grace: pod.grace,
         marks: pod.marks,
     }
