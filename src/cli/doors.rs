@@ -2,6 +2,7 @@
 
 use std::{
     fs,
+    io::Write,
     path::{Path, PathBuf},
     process::ExitCode,
 };
@@ -74,6 +75,7 @@ impl ApiServerConfig {
         ];
         // Two of the files hold tokens.
         rustix::process::umask(rustix::fs::Mode::RWXG | rustix::fs::Mode::RWXO);
+        let mut out = output::stdout();
         for (name, content) in files {
             let text = serde_saphyr::to_string(&content)?;
             match &self.write {
@@ -81,22 +83,23 @@ impl ApiServerConfig {
                     fs::create_dir_all(folder).with_context(|| format!("cannot create {}", folder.display()))?;
                     output::save(&folder.join(name), text.as_bytes())?;
                 }
-                None => print!("---\n# {}\n{text}", self.mounted_at.join(name).display()),
+                None => write!(out, "---\n# {}\n{text}", self.mounted_at.join(name).display())?,
             }
         }
         let comment = if self.write.is_some() { "" } else { "# " };
-        println!("# The API server's flags. Remove --authorization-mode.");
+        writeln!(out, "# The API server's flags. Remove --authorization-mode.")?;
         for (flag, name) in [
             ("authorization-config", AUTHORIZATION),
             ("audit-policy-file", AUDIT_POLICY),
             ("audit-webhook-config-file", AUDIT),
         ] {
-            println!("{comment}--{flag}={}", self.mounted_at.join(name).display());
+            writeln!(out, "{comment}--{flag}={}", self.mounted_at.join(name).display())?;
         }
         // The operator takes bodies of up to 16 MiB.
         for flag in ["batch-max-wait=1s", "truncate-enabled", "truncate-max-event-size=1048576"] {
-            println!("{comment}--audit-webhook-{flag}");
+            writeln!(out, "{comment}--audit-webhook-{flag}")?;
         }
+        out.flush()?;
         Ok(ExitCode::SUCCESS)
     }
 }

@@ -92,7 +92,7 @@ enum Command {
 pub fn main() -> ExitCode {
     if program::is_completer() {
         let words: Vec<_> = std::env::args_os().skip(1).map(|word| word.to_string_lossy().into()).collect();
-        print!("{}", program::complete(Arguments::command(), &words));
+        _ = output::print(&program::complete(Arguments::command(), &words));
         return ExitCode::SUCCESS;
     }
     let matches = Arguments::command().bin_name(program::name()).get_matches();

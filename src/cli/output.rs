@@ -33,6 +33,13 @@ pub fn stdout() -> impl Write {
     io::BufWriter::with_capacity(1 << 16, io::stdout().lock())
 }
 
+/// Prints `text`. Where `print!` would panic at a closed pipe, this returns the error.
+pub fn print(text: &str) -> io::Result<()> {
+    let mut out = io::stdout().lock();
+    out.write_all(text.as_bytes())?;
+    out.flush()
+}
+
 /// Writes `value` as JSON.
 pub fn json(out: &mut impl Write, value: &impl Serialize) -> io::Result<()> {
     Ok(value.serialize(&mut Serializer::with_formatter(out, Inert))?)

@@ -4,7 +4,7 @@
 
 mod words;
 
-use std::io::{self, Write};
+use std::io;
 
 use comfy_table::{Attribute, Cell, Color, ColumnConstraint, Table};
 use serde::{Serialize, Serializer, ser::SerializeSeq};
@@ -130,12 +130,10 @@ impl Page {
     }
 
     pub fn print(&self) -> io::Result<()> {
-        let mut out = output::stdout();
-        out.write_all(self.render(output::width()).as_bytes())?;
-        out.flush()
+        output::print(&self.render(output::width()))
     }
 
-    pub fn render(&self, width: Option<u16>) -> String {
+    fn render(&self, width: Option<u16>) -> String {
         let mut blocks: Vec<_> = self.sections.iter().map(|section| section.render(width)).collect();
         if !self.next.is_empty() {
             // A command is never wrapped, so that it can be pasted.

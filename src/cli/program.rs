@@ -1,6 +1,6 @@
 //! The names that the binary runs under: `wardkeep`, kubectl's plugin, and that plugin's completer.
 
-use std::{io::Write, path::Path, process::ExitCode, sync::LazyLock};
+use std::{path::Path, process::ExitCode, sync::LazyLock};
 
 use clap::{Arg, Command};
 use clap_complete::Shell;
@@ -41,8 +41,7 @@ pub fn completions(shell: Shell, mut command: Command) -> anyhow::Result<ExitCod
     // The generator panics if it cannot write.
     let mut script = Vec::new();
     clap_complete::generate(shell, &mut command, "wardkeep", &mut script);
-    let mut out = output::stdout();
-    out.write_all(&script).and_then(|()| out.flush())?;
+    output::print(str::from_utf8(&script)?)?;
     Ok(ExitCode::SUCCESS)
 }
 

@@ -7,15 +7,18 @@ use jiff::Timestamp;
 use k8s_openapi::api::core::v1::Secret;
 use kube::{Api, api::PostParams};
 
-use super::connection::{Connection, plain};
+use super::{
+    connection::{Connection, plain},
+    output,
+};
 use crate::cluster::{Keyring, names};
 
 const ROLLOVER: &str = "\
 A rollover is under way, and takes about six minutes; wardkeep doctor shows when it is over.
-If API servers call the authorizer or the audit door, it waits: run wardkeep api-server-config, and restart each.";
+If API servers call the authorizer or the audit door, it waits: run wardkeep api-server-config, and restart each.\n";
 const REPLACED: &str = "\
 The CA is replaced, and calls to the operator may fail for some seconds.
-The authorizer and the audit door are off until you run wardkeep api-server-config, and restart each API server.";
+The authorizer and the audit door are off until you run wardkeep api-server-config, and restart each API server.\n";
 
 #[derive(clap::Args)]
 pub struct Arguments {
@@ -46,7 +49,7 @@ impl Arguments {
                 Err(kube::Error::Api(status)) if status.is_conflict() => continue,
                 result => result.map_err(plain)?,
             };
-            println!("{}", if self.now { REPLACED } else { ROLLOVER });
+            output::print(if self.now { REPLACED } else { ROLLOVER })?;
             return Ok(ExitCode::SUCCESS);
         }
     }

@@ -141,7 +141,10 @@ impl Command {
         let created = terms.rule(&client, TrustOverrideSpec { action, ..spec }).await?;
         match terms.output {
             Output::Json => output::json_lines([&created])?,
-            Output::Table => println!("{}", printable(&announcement(&created, subject.as_deref().unwrap_or_default()))),
+            Output::Table => {
+                let text = announcement(&created, subject.as_deref().unwrap_or_default());
+                output::print(&(printable(&text) + "\n"))?;
+            }
         }
         if action == Action::Quarantine && created.spec.identity.is_some() && !is_enforced(&client).await {
             eprintln!("wardkeep: no policy gates access in Enforce now, so this refuses nothing until one does");

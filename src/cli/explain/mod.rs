@@ -93,7 +93,7 @@ impl Arguments {
                 fields["subject"] = named.to_string().into();
                 output::json_lines([fields])?;
             } else {
-                print!("{}", if place > 0 { "\n" } else { "" });
+                output::print(if place > 0 { "\n" } else { "" })?;
                 page.print()?;
             }
         }

@@ -2,7 +2,7 @@
 
 mod html;
 
-use std::{io::Write, path::PathBuf, process::ExitCode};
+use std::{path::PathBuf, process::ExitCode};
 
 use anyhow::ensure;
 
@@ -60,8 +60,7 @@ impl Arguments {
 
         let html = html::render(judged.as_ref(), scan.as_ref())?;
         if self.html.as_os_str() == "-" {
-            let mut out = output::stdout();
-            out.write_all(html.as_bytes()).and_then(|()| out.flush())?;
+            output::print(&html)?;
         } else {
             output::save(&self.html, html.as_bytes())?;
             eprintln!("Wrote {}.", printable(&self.html.display().to_string()));
