@@ -1,12 +1,13 @@
 //! What every command's output shares: tables for people, JSON lines for programs, progress bars, saved files.
 
 use std::{
+    fs,
     io::{self, Write},
     path::Path,
 };
 
 use anstream::{AutoStream, ColorChoice};
-use anyhow::Context;
+use anyhow::{Context, ensure};
 use comfy_table::{Attribute, Cell, ContentArrangement, Table, presets};
 use indicatif::{ProgressBar, ProgressStyle};
 use serde::Serialize;
@@ -118,16 +119,35 @@ fn is_active(it: char) -> bool {
         || matches!(it, '\u{61c}' | '\u{200e}' | '\u{200f}' | '\u{2028}'..='\u{202e}' | '\u{2066}'..='\u{2069}')
 }
 
-/// Replaces the file at `path` whole or not at all.
+/// Replaces the file at `path` whole or not at all. A pipe or a device, such as `/dev/null`, is written to instead.
 pub fn save(path: &Path, bytes: &[u8]) -> anyhow::Result<()> {
     let write = || -> io::Result<()> {
-        let folder = path.parent().filter(|it| !it.as_os_str().is_empty()).unwrap_or(Path::new("."));
-        let mut file = tempfile::Builder::new().make_in(folder, |path| std::fs::File::create_new(path))?;
+        if is_special(path) {
+            return fs::write(path, bytes);
+        }
+        let mut file = tempfile::Builder::new().make_in(folder_of(path), |path| fs::File::create_new(path))?;
         file.write_all(bytes)?;
         file.persist(path)?;
         Ok(())
     };
     write().with_context(|| format!("cannot write {}", path.display()))
+}
+
+/// Says now what `save` would otherwise say after minutes of work.
+pub fn ensure_writable(path: &Path) -> anyhow::Result<()> {
+    ensure!(!path.is_dir(), "cannot write {}: it is a folder", path.display());
+    if !is_special(path) {
+        tempfile::tempfile_in(folder_of(path)).with_context(|| format!("cannot write {}", path.display()))?;
+    }
+    Ok(())
+}
+
+fn is_special(path: &Path) -> bool {
+    path.exists() && !path.is_file()
+}
+
+fn folder_of(path: &Path) -> &Path {
+    path.parent().filter(|it| !it.as_os_str().is_empty()).unwrap_or(Path::new("."))
 }
 
 #[cfg(test)]
@@ -139,6 +159,20 @@ mod tests {
     #[test]
     fn controls_go_and_other_scripts_stay() {
         assert_eq!(printable("a\x1b[2J\u{9b}b\u{202e}c\u{2066}\r\nשלום 店"), "a [2J b c   שלום 店");
+    }
+
+    #[test]
+    fn saving_to_a_pipe_fills_it_and_leaves_it_a_pipe() {
+        let folder = tempfile::tempdir().unwrap();
+        let pipe = folder.path().join("pipe");
+        assert!(std::process::Command::new("mkfifo").arg(&pipe).status().unwrap().success());
+        let reader = std::thread::spawn({
+            let pipe = pipe.clone();
+            || fs::read(pipe).unwrap()
+        });
+        save(&pipe, b"model").unwrap();
+        assert!(!pipe.is_file());
+        assert_eq!(reader.join().unwrap(), b"model");
     }
 
     proptest! {

@@ -67,10 +67,3 @@ fn read<T>(path: &Path, parse: impl FnOnce(&mut dyn Read) -> Result<T, table::Er
     let parsed = input::open(path).map_err(table::Error::from).and_then(|mut source| parse(&mut source));
     parsed.with_context(|| format!("cannot read {}", path.display()))
 }
-
-/// Says now what would otherwise be said after minutes of work.
-fn ensure_writable(path: &Path) -> anyhow::Result<()> {
-    let folder = path.parent().filter(|it| !it.as_os_str().is_empty()).unwrap_or(Path::new("."));
-    ensure!(!path.is_dir(), "cannot write {}: it is a folder", path.display());
-    tempfile::tempfile_in(folder).map(drop).with_context(|| format!("cannot write {}", path.display()))
-}

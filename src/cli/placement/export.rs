@@ -10,7 +10,7 @@ use kube_runtime::watcher::Config;
 use parking_lot::Mutex;
 use tokio::signal::unix::{SignalKind, signal};
 
-use super::{ensure_writable, recording::Recording};
+use super::recording::Recording;
 use crate::{
     api::RiskPolicy,
     cli::{
@@ -44,7 +44,7 @@ impl Export {
     #[tokio::main(flavor = "current_thread")]
     pub async fn run(self, out: &mut impl Write) -> anyhow::Result<()> {
         ensure!(self.nodes != self.pods, "--nodes and --pods name the same file");
-        [&self.nodes, &self.pods].into_iter().try_for_each(|path| ensure_writable(path))?;
+        [&self.nodes, &self.pods].into_iter().try_for_each(|path| output::ensure_writable(path))?;
         let client = self.connection.client().await?;
         // A watch retries for ever, so whatever stands in the way is found out first.
         let one = ListParams::default().limit(1);

@@ -5,7 +5,7 @@ use std::{io::Write, path::PathBuf};
 use anyhow::Context;
 use serde_json::json;
 
-use super::{Named, ensure_writable};
+use super::Named;
 use crate::{
     cli::{
         output::{self, Output},
@@ -41,7 +41,7 @@ pub struct Train {
 
 impl Train {
     pub fn run(self, out: &mut impl Write) -> anyhow::Result<()> {
-        [&self.model].into_iter().chain(&self.plot).try_for_each(|path| ensure_writable(path))?;
+        [&self.model].into_iter().chain(&self.plot).try_for_each(|path| output::ensure_writable(path))?;
         let own = self.nodes.zip(self.pods).map(|(nodes, pods)| Named::read(&nodes, &pods)).transpose()?;
         let (course, title) = match &own {
             None => (Course::Generated, "Cost on generated workloads kept out of training"),
