@@ -122,7 +122,7 @@ pub fn main() -> ExitCode {
         if error.downcast_ref::<io::Error>().is_some_and(|it| it.kind() == io::ErrorKind::BrokenPipe) {
             return ExitCode::SUCCESS;
         }
-        eprintln!("wardkeep: {}", output::printable(&format!("{error:#}")));
+        output::warn(&format!("{error:#}"));
         ExitCode::FAILURE
     })
 }

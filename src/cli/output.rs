@@ -41,6 +41,11 @@ pub fn print(text: &str) -> io::Result<()> {
     out.flush()
 }
 
+/// Says `message` on standard error, on one line and under the program's name.
+pub fn warn(message: &str) {
+    eprintln!("wardkeep: {}", printable(message));
+}
+
 /// Writes `value` as JSON.
 pub fn json(out: &mut impl Write, value: &impl Serialize) -> io::Result<()> {
     Ok(value.serialize(&mut Serializer::with_formatter(out, Inert))?)

@@ -147,7 +147,7 @@ impl Command {
             }
         }
         if action == Action::Quarantine && created.spec.identity.is_some() && !is_enforced(&client).await {
-            eprintln!("wardkeep: no policy gates access in Enforce now, so this refuses nothing until one does");
+            output::warn("no policy gates access in Enforce now, so this refuses nothing until one does");
         }
         Ok(ExitCode::SUCCESS)
     }

@@ -22,7 +22,7 @@ use tokio::{
 
 use self::follow::Follow;
 use crate::{
-    cli::{connection::Connection, output::printable},
+    cli::{connection::Connection, output::warn},
     cluster::Uplink,
     formats::{
         audit::{self, Digest},
@@ -158,8 +158,4 @@ async fn deliver(batch: &Batch, uplink: &mut Uplink) {
     if told.is_some() {
         warn("forwarding again");
     }
-}
-
-fn warn(message: &str) {
-    eprintln!("wardkeep: {}", printable(message));
 }

@@ -78,7 +78,7 @@ pub fn train(arguments: &Train) -> anyhow::Result<()> {
         let examples = Examples { values: values(table.rows(), &find(&table, &names)?)?, labels, weights: Vec::new() };
         let onnx = table::train(&names, &examples, arguments.seed)?;
         for (_, name) in skipped {
-            eprintln!("wardkeep: column {} holds no numbers, and is left out", printable(name));
+            output::warn(&format!("column {name} holds no numbers, and is left out"));
         }
         Ok((onnx, format!("Trained on {} rows of {}.", examples.labels.len(), names.join(", "))))
     };

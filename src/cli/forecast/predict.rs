@@ -65,9 +65,9 @@ impl Predict {
         samples[0].gap = source.gap_until(samples[0].instant);
         let seen = samples.iter().take_while(|sample| source.reaches(sample.instant)).count();
         if seen > 0 {
-            eprintln!(
-                "wardkeep: {seen} rows are no later than the fit's last, so their forecasts use hindsight and are not scored"
-            );
+            output::warn(&format!(
+                "{seen} rows are no later than the fit's last, so their forecasts use hindsight and are not scored"
+            ));
         }
         let (steps, progress) = (usize::from(self.steps), output::progress("Forecasting", samples.len() as u64));
         let forecast = |sample| {

@@ -67,7 +67,7 @@ impl Arguments {
         if mode != Mode::Audit && readiness.verdict == Verdict::NotYet {
             let warning = format!("NOT YET SAFE to enforce: {}.", readiness.blockers.join("; "));
             // Standard output may be on its way into kubectl.
-            eprintln!("wardkeep: {}", printable(&warning));
+            output::warn(&warning);
             notes.insert(0, warning);
         }
         let usual = || format!("{}-{}", base.name_any(), mode.to_string().to_lowercase());

@@ -8,7 +8,7 @@ use foldhash::HashMap;
 use regex::bytes::Regex;
 
 use crate::{
-    cli::output::printable,
+    cli::output,
     formats::{
         input,
         logs::{self, Entry, Format, Session},
@@ -145,7 +145,7 @@ fn entries(
 ) -> anyhow::Result<()> {
     let read = || logs::read(input::open(path)?, format, each);
     if let Some(note) = read().with_context(|| path.display().to_string())? {
-        eprintln!("wardkeep: {}: {note}", printable(&path.to_string_lossy()));
+        output::warn(&format!("{}: {note}", path.display()));
     }
     Ok(())
 }
