@@ -4,6 +4,7 @@ use std::{
     fs,
     io::{self, Write},
     path::Path,
+    process::ExitCode,
 };
 
 use anstream::{AutoStream, ColorChoice};
@@ -16,8 +17,10 @@ use serde_json::ser::{Formatter, Serializer};
 /// The default of every `--seed`.
 pub const SEED: u64 = 1;
 
-/// The exit code when `--fail-on` is met; 1 is a failure and 2 is bad usage.
-pub const FINDINGS: u8 = 3;
+/// 3 if `--fail-on` is met, since 1 is a failure and 2 is bad usage.
+pub fn exit_code(is_met: bool) -> ExitCode {
+    if is_met { 3.into() } else { ExitCode::SUCCESS }
+}
 
 /// The values of `-o`.
 #[derive(Clone, Copy, Default, PartialEq, clap::ValueEnum)]

@@ -49,7 +49,7 @@ pub fn run(arguments: &Arguments) -> anyhow::Result<ExitCode> {
         FailOn::Warn => Verdict::Warn,
         FailOn::Deny => Verdict::Deny,
     });
-    Ok(if failing.is_some_and(|it| judged.reaches(it)) { output::FINDINGS.into() } else { ExitCode::SUCCESS })
+    Ok(output::exit_code(failing.is_some_and(|it| judged.reaches(it))))
 }
 
 /// One line for each request, in the order given.

@@ -66,7 +66,7 @@ impl Arguments {
         }
         let with = |outcome| findings.iter().filter(|(_, finding)| finding.outcome == outcome).count();
         ensure!(with(Outcome::Fail) == 0, "{} failed", count(with(Outcome::Fail), "check"));
-        Ok(if self.fail_on.is_some() && with(Outcome::Warn) > 0 { output::FINDINGS.into() } else { ExitCode::SUCCESS })
+        Ok(output::exit_code(self.fail_on.is_some() && with(Outcome::Warn) > 0))
     }
 }
 

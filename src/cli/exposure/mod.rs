@@ -87,6 +87,6 @@ impl Arguments {
             FailOn::Shared => scan.total.all > 0,
             FailOn::Exposed => scan.total.launch > 0,
         });
-        Ok(if failed { output::FINDINGS.into() } else { ExitCode::SUCCESS })
+        Ok(output::exit_code(failed))
     }
 }

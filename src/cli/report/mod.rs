@@ -65,6 +65,6 @@ impl Arguments {
             output::save(&self.html, html.as_bytes())?;
             eprintln!("Wrote {}.", printable(&self.html.display().to_string()));
         }
-        Ok(if met.contains(&Some(true)) { output::FINDINGS.into() } else { ExitCode::SUCCESS })
+        Ok(output::exit_code(met.contains(&Some(true))))
     }
 }

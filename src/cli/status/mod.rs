@@ -69,7 +69,7 @@ impl Arguments {
             }
         };
         let fails = |it: &FailOn| if *it == FailOn::Unsafe { found.is_unsafe } else { found.is_untrusted };
-        Ok(if self.fail_on.iter().any(fails) { output::FINDINGS.into() } else { ExitCode::SUCCESS })
+        Ok(output::exit_code(self.fail_on.iter().any(fails)))
     }
 
     async fn of_cluster(&self, client: &Client, installation: &Installation) -> anyhow::Result<Found> {

@@ -110,7 +110,7 @@ impl Score {
             FailOn::Suspect => findings.suspect + findings.untrusted > 0,
             FailOn::Untrusted => findings.untrusted > 0,
         });
-        Ok(if failed { output::FINDINGS.into() } else { ExitCode::SUCCESS })
+        Ok(output::exit_code(failed))
     }
 
     fn load(&self) -> anyhow::Result<Model> {
