@@ -148,9 +148,8 @@ impl Page {
 }
 
 impl Section {
-    pub fn fact(&mut self, label: impl Into<String>, text: impl Into<Text>) -> &mut Self {
+    pub fn fact(&mut self, label: impl Into<String>, text: impl Into<Text>) {
         self.facts.push(Fact { label: label.into(), text: text.into() });
-        self
     }
 
     fn render(&self, width: Option<u16>) -> String {

@@ -85,8 +85,8 @@ fn describe(page: &mut Page, policy: &str, denial: &Denial, now: Timestamp) {
         Cause::UnknownAgent => "the policy's access.unknownAgents",
         _ => "the boosted-tree classifier",
     });
-    judge.into_iter().for_each(|judge| _ = section.fact("Decided by", judge));
-    reason(denial).split("; ").for_each(|reason| _ = section.fact("Why", reason));
+    judge.into_iter().for_each(|judge| section.fact("Decided by", judge));
+    reason(denial).split("; ").for_each(|reason| section.fact("Why", reason));
 }
 
 /// The commands are made from the fields, and never taken from a message, in which the caller chose some words.

@@ -183,7 +183,7 @@ impl Inquiry<'_> {
         let mut page = Page::default();
         match profiles.first() {
             Some(profile) => trust::explain(&mut page, profile, true, self.now),
-            None => _ = page.section(named.to_string()).fact("State", "not scored: no agent reads its own logs"),
+            None => page.section(named.to_string()).fact("State", "not scored: no agent reads its own logs"),
         }
         scan.iter().for_each(|scan| pod::tenants(&mut page, scan));
         let mut fields = profiles.first().map_or(json!({}), trust::fields);

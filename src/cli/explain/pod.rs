@@ -41,7 +41,7 @@ impl Facts<'_> {
             Some(_) => section.fact("Trust", Tone::Bad.of("it was created under a finding, which passes to it")),
             None if self.profile.is_some() => section.fact("Trust", "no finding stands against this pod"),
             None => section.fact("Trust", format!("{} has no TrustProfile", named::word(&pod.workload))),
-        };
+        }
         let waited = span(pod.created, now);
         match (&pod.node, &self.unplaced) {
             (Some(node), _) => {
@@ -51,7 +51,7 @@ impl Facts<'_> {
             (None, None) => {
                 section.fact("Node", Tone::Warning.of(format!("none after {waited}; no scheduler has answered")))
             }
-        };
+        }
         section.fact("Placed by", self.chooser());
         for shield in &pod.demands.shields {
             section.fact("Isolation", format!("{:?}, as anti-affinity in the pod", shield.kind));
@@ -95,8 +95,6 @@ pub fn tenants(page: &mut Page, scan: &Scan) {
     };
     let section = page.section("Exposure");
     section.fact("Pairs", format!("{} across tenants, {} past the attack time", node.pairs.all, node.pairs.launch));
-    node.tenants
-        .iter()
-        .for_each(|(tenant, pods)| _ = section.fact("Tenants", format!("{tenant}: {}", count(pods, "pod"))));
+    node.tenants.iter().for_each(|(tenant, pods)| section.fact("Tenants", format!("{tenant}: {}", count(pods, "pod"))));
     page.next(command(["exposure"]), "compare it with the other nodes");
 }

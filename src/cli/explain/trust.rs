@@ -7,7 +7,7 @@ use crate::{
     api::{Finding, TrustProfile, TrustProfileStatus},
     cli::{
         named,
-        page::{Page, Text, Tone, count, span},
+        page::{Page, Tone, count, span},
         status::why,
     },
     cluster::command,
@@ -32,7 +32,7 @@ pub fn explain(page: &mut Page, profile: &TrustProfile, may_rule: bool, now: Tim
     section.fact("State", Tone::from(state).of(state));
     section.fact("Why", why(profile).split(". This lapses").next().unwrap_or_default());
     let Some(status) = &profile.status else { return };
-    score(status).into_iter().for_each(|score| _ = section.fact("Score", score));
+    score(status).into_iter().for_each(|score| section.fact("Score", score));
     for container in &status.containers {
         section.fact("Model", format!("{}: {}", container.name, container.model));
     }
@@ -97,7 +97,7 @@ fn finding(page: &mut Page, finding: &Finding, now: Timestamp) {
     for evidence in &finding.evidence {
         section.fact("Logged", Tone::Warning.of(&evidence.observed));
         let instead = evidence.expected.as_ref().map(|expected| format!("; expected: {expected}")).unwrap_or_default();
-        section.fact("Logged", Text::from(format!("  {}, {}{instead}", count(evidence.count, "time"), evidence.why)));
+        section.fact("Logged", format!("  {}, {}{instead}", count(evidence.count, "time"), evidence.why));
     }
 }
 

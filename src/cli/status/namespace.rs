@@ -75,8 +75,8 @@ impl<'a> View<'a> {
                 self.forecast(section, policy);
                 policy::verdict(section, readiness);
             }
-            None if self.sees_policies => _ = section.fact("Policy", Tone::Warning.of("none covers it")),
-            None => _ = section.fact("Policy", "not shown: policies, denials and forecasts are the cluster's"),
+            None if self.sees_policies => section.fact("Policy", Tone::Warning.of("none covers it")),
+            None => section.fact("Policy", "not shown: policies, denials and forecasts are the cluster's"),
         }
         let row = |profile: &TrustProfile| -> Vec<Text> {
             let status = profile.status.as_ref();

@@ -22,15 +22,15 @@ use crate::{
 pub fn header<'a>(page: &'a mut Page, installation: &Installation, is_led: Option<bool>) -> &'a mut Section {
     let section = page.section(installation.home.as_ref().map_or("Wardkeep".into(), |it| format!("Wardkeep in {it}")));
     match is_led {
-        Some(true) => _ = section.fact("Operator", Tone::Good.of("running")),
-        Some(false) => _ = section.fact("Operator", Tone::Bad.of("not running; what follows is as it last wrote")),
+        Some(true) => section.fact("Operator", Tone::Good.of("running")),
+        Some(false) => section.fact("Operator", Tone::Bad.of("not running; what follows is as it last wrote")),
         None => {}
     }
     if installation.policies.is_empty() {
         section.fact("Policies", Tone::Warning.of("none, so nothing is watched"));
     }
     let status = installation.policies.iter().find_map(|policy| policy.status.as_ref());
-    status.into_iter().flat_map(|it| doors(&it.access)).for_each(|door| _ = section.fact("Doors", door));
+    status.into_iter().flat_map(|it| doors(&it.access)).for_each(|door| section.fact("Doors", door));
     section
 }
 
@@ -89,7 +89,7 @@ pub fn summarise(
             };
             section.fact(label, if is_meant { Tone::Plain } else { Tone::Warning }.of(text));
         }
-        status.placement.iter().for_each(|it| _ = section.fact("Placement", exposure(it)));
+        status.placement.iter().for_each(|it| section.fact("Placement", exposure(it)));
         section.fact("Forecast", forecast(&status.forecast));
     }
     verdict(section, readiness);
@@ -132,8 +132,8 @@ pub fn verdict(section: &mut Section, readiness: &Readiness) {
         Verdict::Idle => Tone::Plain,
     };
     section.fact("Enforce", tone.of(readiness.verdict));
-    readiness.blockers.iter().for_each(|blocker| _ = section.fact("Enforce", format!("- {blocker}")));
-    readiness.cautions.iter().for_each(|caution| _ = section.fact("Note", caution));
+    readiness.blockers.iter().for_each(|blocker| section.fact("Enforce", format!("- {blocker}")));
+    readiness.cautions.iter().for_each(|caution| section.fact("Note", caution));
 }
 
 fn exposure(placement: &PlacementStatus) -> String {
