@@ -6,6 +6,7 @@ mod schema;
 use std::process::ExitCode;
 
 use anyhow::{Context, ensure};
+use futures::{FutureExt, future::join_all};
 use jiff::Timestamp;
 use k8s_openapi::{
     api::{
@@ -99,32 +100,20 @@ impl Doctor<'_> {
     async fn examine(&self) -> Vec<(&'static str, Finding)> {
         let installation = Installation::require(self.client).await.map_err(|error| error.to_string());
         let installation = || installation.as_ref().map_err(|why| anyhow::anyhow!("{why}"));
-        let found = tokio::join!(
-            self.definitions(),
-            self.operator(),
-            self.certificates(),
-            self.webhooks(),
-            async { Ok(checks::policies(installation()?)) },
-            self.agents(),
-            async { self.scheduler(installation()?).await },
-            self.stranded(),
-            async { self.quotas(installation()?).await },
-            self.state(),
-        );
         let checks = [
-            "crds",
-            "operator",
-            "certificates",
-            "webhooks",
-            "policies",
-            "agents",
-            "scheduler",
-            "stranded pods",
-            "quotas",
-            "stored state",
+            ("crds", self.definitions().boxed_local()),
+            ("operator", self.operator().boxed_local()),
+            ("certificates", self.certificates().boxed_local()),
+            ("webhooks", self.webhooks().boxed_local()),
+            ("policies", async { Ok(checks::policies(installation()?)) }.boxed_local()),
+            ("agents", self.agents().boxed_local()),
+            ("scheduler", async { self.scheduler(installation()?).await }.boxed_local()),
+            ("stranded pods", self.stranded().boxed_local()),
+            ("quotas", async { self.quotas(installation()?).await }.boxed_local()),
+            ("stored state", self.state().boxed_local()),
         ];
         let unmade = |error: anyhow::Error| Outcome::Warn.because(format!("not checked: {error:#}"));
-        checks.into_iter().zip(<[_; 10]>::from(found).map(|it| it.unwrap_or_else(unmade))).collect()
+        join_all(checks.map(|(name, check)| async move { (name, check.await.unwrap_or_else(unmade)) })).await
     }
 
     async fn definitions(&self) -> anyhow::Result<Finding> {
