@@ -81,6 +81,13 @@ impl Installation {
         self.policies.iter().find(|it| it.name_any() == name).with_context(|| format!("there is no RiskPolicy {name}"))
     }
 
+    /// The policy that governs the namespace `name`.
+    pub async fn governing(&self, client: &Client, name: &str) -> anyhow::Result<Option<&RiskPolicy>> {
+        let found = Api::<Namespace>::all(client.clone()).get_metadata_opt(name).await.map_err(plain)?;
+        let landscape = self.landscape_of([found.with_context(|| format!("there is no namespace {name}"))?]);
+        landscape.policy(name).map(|policy| self.policy(&policy.name)).transpose()
+    }
+
     /// Whether an operator leads; `None` if the caller may not know.
     pub async fn is_led(&self, client: &Client) -> anyhow::Result<Option<bool>> {
         let Some(home) = &self.home else { return Ok(None) };
@@ -101,9 +108,12 @@ impl Installation {
 
     /// Joins the policies with the namespaces' labels.
     pub async fn landscape(&self, client: &Client) -> anyhow::Result<Landscape> {
-        let namespaces = all::<PartialObjectMeta<Namespace>>(client).await.map_err(plain)?;
+        Ok(self.landscape_of(all(client).await.map_err(plain)?))
+    }
+
+    fn landscape_of(&self, namespaces: impl IntoIterator<Item = PartialObjectMeta<Namespace>>) -> Landscape {
         let labels = namespaces.into_iter().map(|it| (it.name_any(), it.metadata.labels.unwrap_or_default()));
-        Ok(Landscape::new(self.policies.iter().map(Policy::from).collect(), labels, self.home.as_deref()))
+        Landscape::new(self.policies.iter().map(Policy::from).collect(), labels, self.home.as_deref())
     }
 }
 

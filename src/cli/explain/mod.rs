@@ -157,7 +157,7 @@ impl Inquiry<'_> {
         let profile = profiles.get_opt(&TrustProfile::name_for(&pod.workload)).await.map_err(plain)?;
         let (mut policy, mut scan) = (None, None);
         if let Some(installation) = &self.installation {
-            policy = namespace::governing(self.client, installation, self.namespace).await?;
+            policy = installation.governing(self.client, self.namespace).await?;
             if let Some(node) = &pod.node {
                 scan = self.scan(installation, node, Some(self.namespace)).await?;
             }

@@ -14,10 +14,7 @@ use super::{
     connection::{self, Connection, plain},
     installation::Installation,
     output::{self, printable},
-    status::{
-        namespace::governing,
-        readiness::{self, Verdict},
-    },
+    status::readiness::{self, Verdict},
 };
 use crate::domain::Mode;
 
@@ -49,7 +46,7 @@ impl Arguments {
         let installation = Installation::require(&client).await?;
         let base = match &self.namespace {
             Some(name) => {
-                governing(&client, &installation, name).await?.with_context(|| format!("no policy covers {name}"))?
+                installation.governing(&client, name).await?.with_context(|| format!("no policy covers {name}"))?
             }
             None => installation.policy(&self.from)?,
         };

@@ -2,10 +2,8 @@
 
 use std::cmp::Reverse;
 
-use anyhow::Context;
 use jiff::Timestamp;
-use k8s_openapi::api::core::v1::Namespace;
-use kube::{Api, Client, ResourceExt};
+use kube::{Client, ResourceExt};
 
 use super::{
     policy,
@@ -15,8 +13,7 @@ use super::{
 use crate::{
     api::{RiskPolicy, TrustProfile},
     cli::{
-        connection::plain,
-        installation::{Installation, Landscape},
+        installation::Installation,
         named,
         page::{Page, Section, Text, Tone, span},
     },
@@ -33,26 +30,13 @@ pub struct View<'a> {
     sees_policies: bool,
 }
 
-/// The policy that governs the namespace `name`.
-pub async fn governing<'a>(
-    client: &Client,
-    installation: &'a Installation,
-    name: &str,
-) -> anyhow::Result<Option<&'a RiskPolicy>> {
-    let found = Api::<Namespace>::all(client.clone()).get_metadata_opt(name).await.map_err(plain)?;
-    let labels = found.with_context(|| format!("there is no namespace {name}"))?.labels().clone();
-    let policies = installation.policies.iter().map(Policy::from).collect();
-    let landscape = Landscape::new(policies, [(name.to_owned(), labels)], installation.home.as_deref());
-    landscape.policy(name).map(|policy| installation.policy(&policy.name)).transpose()
-}
-
 impl<'a> View<'a> {
     pub async fn read(client: &Client, installation: Option<&'a Installation>, name: &'a str) -> anyhow::Result<Self> {
         let mut profiles = named::profiles(client, name).await?;
         profiles.sort_by_key(|profile| Reverse(profile.state()));
         let mut governed = None;
         if let Some(installation) = installation
-            && let Some(policy) = governing(client, installation, name).await?
+            && let Some(policy) = installation.governing(client, name).await?
         {
             governed = Some((policy, readiness::assess(policy, installation.is_led(client).await?, Timestamp::now())));
         }
