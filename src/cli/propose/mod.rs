@@ -6,7 +6,7 @@ use std::{io::Write, process::ExitCode};
 
 use anyhow::Context;
 use jiff::Timestamp;
-use kube::ResourceExt;
+use kube::{Resource, ResourceExt};
 use serde_json::json;
 
 use self::draft::{Draft, Observed};
@@ -16,7 +16,7 @@ use super::{
     output::{self, printable},
     status::readiness::{self, Verdict},
 };
-use crate::domain::Mode;
+use crate::{api::RiskPolicy, domain::Mode};
 
 #[derive(clap::Args)]
 pub struct Arguments {
@@ -33,10 +33,16 @@ pub struct Arguments {
     #[arg(long)]
     name: Option<String>,
     /// YAML with the reasons as comments, or JSON with them on standard error.
-    #[arg(short, long, default_value = "yaml", value_parser = ["yaml", "json"])]
-    output: String,
+    #[arg(short, long, value_enum, default_value_t = Format::Yaml)]
+    output: Format,
     #[command(flatten)]
     connection: Connection,
+}
+
+#[derive(Clone, Copy, PartialEq, clap::ValueEnum)]
+enum Format {
+    Yaml,
+    Json,
 }
 
 impl Arguments {
@@ -69,9 +75,12 @@ impl Arguments {
         }
         let usual = || format!("{}-{}", base.name_any(), mode.to_string().to_lowercase());
         let name = self.name.or(self.namespace).unwrap_or_else(usual);
-        let policy = json!({"apiVersion": "wardkeep.dev/v1alpha1", "kind": "RiskPolicy", "metadata": {"name": name}, "spec": spec});
+        let policy = json!({
+            "apiVersion": RiskPolicy::api_version(&()), "kind": RiskPolicy::kind(&()),
+            "metadata": {"name": name}, "spec": spec,
+        });
         let mut out = output::stdout();
-        if self.output == "json" {
+        if self.output == Format::Json {
             notes.iter().for_each(|note| eprintln!("{}", printable(note)));
             output::json_line(&mut out, &policy)?;
         } else {
