@@ -15,6 +15,7 @@ use serde_json::{Value, json};
 
 use super::{
     connection::{Connection, plain},
+    installation::DEFAULT_HOME,
     output,
 };
 use crate::{
@@ -40,7 +41,7 @@ pub struct ApiServerConfig {
     #[arg(long, value_name = "URL")]
     url: Option<http::Uri>,
     /// Wardkeep's namespace.
-    #[arg(short, long, default_value = "wardkeep-system")]
+    #[arg(short, long, default_value = DEFAULT_HOME)]
     namespace: String,
     #[command(flatten)]
     connection: Connection,

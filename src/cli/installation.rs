@@ -14,6 +14,8 @@ use crate::{
     domain::{Labels, Period, PlacementPolicy, Policies, Policy, SYSTEM_NAMESPACES, Tenant},
 };
 
+/// Wardkeep's namespace, for the commands that do not look it up.
+pub const DEFAULT_HOME: &str = "wardkeep-system";
 /// The command that ends admission whether or not an operator runs.
 pub const SWITCH_OFF: &str = "kubectl delete validatingwebhookconfiguration,mutatingwebhookconfiguration wardkeep";
 /// Leases are renewed every few seconds. The rest allows for a laptop's clock.

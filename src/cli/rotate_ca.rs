@@ -9,6 +9,7 @@ use kube::{Api, api::PostParams};
 
 use super::{
     connection::{Connection, plain},
+    installation::DEFAULT_HOME,
     output,
 };
 use crate::cluster::{Keyring, names};
@@ -26,7 +27,7 @@ pub struct Arguments {
     #[arg(long)]
     now: bool,
     /// Wardkeep's namespace.
-    #[arg(short, long, default_value = "wardkeep-system")]
+    #[arg(short, long, default_value = DEFAULT_HOME)]
     namespace: String,
     #[command(flatten)]
     connection: Connection,

@@ -5,13 +5,14 @@ use std::{
     process::ExitCode,
 };
 
+use super::installation::DEFAULT_HOME;
 use crate::cluster::Process;
 
 /// The arguments that all three take, beside their own.
 #[derive(clap::Args)]
 pub struct Serve<Options: clap::Args> {
     /// The namespace that Wardkeep is installed in.
-    #[arg(long, default_value = "wardkeep-system")]
+    #[arg(long, default_value = DEFAULT_HOME)]
     namespace: String,
     /// Where /metrics, /healthz and /readyz are served, in plain HTTP.
     #[arg(long, default_value = "0.0.0.0:9090")]

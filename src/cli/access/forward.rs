@@ -22,7 +22,7 @@ use tokio::{
 
 use self::follow::Follow;
 use crate::{
-    cli::{connection::Connection, output::warn},
+    cli::{connection::Connection, installation::DEFAULT_HOME, output::warn},
     cluster::Uplink,
     formats::{
         audit::{self, Digest},
@@ -53,7 +53,7 @@ pub struct Arguments {
     #[arg(long, value_name = "IP:PORT")]
     address: Option<SocketAddr>,
     /// The namespace that Wardkeep is installed in.
-    #[arg(short, long, default_value = "wardkeep-system")]
+    #[arg(short, long, default_value = DEFAULT_HOME)]
     namespace: String,
     #[command(flatten)]
     connection: Connection,

@@ -11,6 +11,7 @@ use crate::{
     access::knowledge::{Errors, Knowledge},
     cli::{
         connection::{Connection, plain},
+        installation::DEFAULT_HOME,
         output::{self, Output},
     },
     cluster::{KnowledgeStore, names},
@@ -23,7 +24,7 @@ pub struct Arguments {
     #[arg(long)]
     rollback: bool,
     /// The namespace that Wardkeep is installed in.
-    #[arg(short, long, default_value = "wardkeep-system")]
+    #[arg(short, long, default_value = DEFAULT_HOME)]
     namespace: String,
     /// A summary for people, or one JSON line.
     #[arg(short, long, value_enum, default_value_t)]

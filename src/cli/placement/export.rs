@@ -15,6 +15,7 @@ use crate::{
     api::RiskPolicy,
     cli::{
         connection::{Connection, plain},
+        installation::DEFAULT_HOME,
         output,
     },
     cluster::{Cache, PodView, Tolerant},
@@ -34,7 +35,7 @@ pub struct Export {
     #[arg(long = "for", value_name = "DURATION")]
     period: Option<humantime::Duration>,
     /// A namespace whose pods, like kube-system's, take room but are nobody's neighbour. May be repeated.
-    #[arg(long, value_name = "NAME", default_value = "wardkeep-system")]
+    #[arg(long, value_name = "NAME", default_value = DEFAULT_HOME)]
     system_namespace: Vec<String>,
     #[command(flatten)]
     connection: Connection,
