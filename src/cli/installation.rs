@@ -4,7 +4,11 @@ use std::{collections::BTreeMap, sync::Arc};
 
 use anyhow::Context;
 use jiff::Timestamp;
-use k8s_openapi::api::{coordination::v1::Lease, core::v1::Namespace, rbac::v1::ClusterRoleBinding};
+use k8s_openapi::api::{
+    coordination::v1::{Lease, LeaseSpec},
+    core::v1::Namespace,
+    rbac::v1::ClusterRoleBinding,
+};
 use kube::{Api, Client, ResourceExt, core::PartialObjectMeta};
 
 use super::connection::{all, permitted, plain};
@@ -30,7 +34,8 @@ pub async fn home(client: &Client) -> anyhow::Result<Option<String>> {
 /// Whether somebody holds the Lease `name` and renews it; `None` if the caller may not know.
 pub async fn is_held(client: &Client, home: &str, name: &str) -> anyhow::Result<Option<bool>> {
     let lease = permitted(Api::<Lease>::namespaced(client.clone(), home).get_opt(name).await)?;
-    let renewed = |lease: Lease| lease.spec.filter(|it| it.holder_identity > Some(String::new()))?.renew_time;
+    let has_holder = |spec: &LeaseSpec| spec.holder_identity.as_ref().is_some_and(|it| !it.is_empty());
+    let renewed = |lease: Lease| lease.spec.filter(has_holder)?.renew_time;
     Ok(lease.map(|lease| lease.and_then(renewed).is_some_and(|time| Timestamp::now() < FRESH_FOR.after(time.0))))
 }
 

@@ -4,10 +4,10 @@
 
 mod words;
 
-use std::io;
+use std::{collections::BTreeMap, io};
 
 use comfy_table::{Attribute, Cell, Color, ColumnConstraint, Table};
-use serde::{Serialize, Serializer, ser::SerializeSeq};
+use serde::{Serialize, Serializer};
 
 pub use self::words::{count, reasons_of, some, span};
 use super::{
@@ -186,12 +186,8 @@ impl Rows {
 
 impl Serialize for Rows {
     fn serialize<S: Serializer>(&self, serializer: S) -> Result<S::Ok, S::Error> {
-        let mut rows = serializer.serialize_seq(None)?;
-        for row in &self.cells {
-            let keys = self.header.iter().map(|title| title.to_lowercase());
-            rows.serialize_element(&keys.zip(row).collect::<std::collections::BTreeMap<_, _>>())?;
-        }
-        rows.end()
+        let keys = || self.header.iter().map(|title| title.to_lowercase());
+        serializer.collect_seq(self.cells.iter().map(|row| BTreeMap::from_iter(keys().zip(row))))
     }
 }
 

@@ -14,7 +14,7 @@ use super::{
     output::{self, Output, printable},
 };
 use crate::{
-    api::{Action, Finding, ObjectName, RiskPolicy, RiskPolicyStatus, TrustOverride, TrustOverrideSpec},
+    api::{Action, ObjectName, RiskPolicy, RiskPolicyStatus, TrustOverride, TrustOverrideSpec},
     domain::{DataKind, DataObject, Mode, Period, Policy, Workload},
 };
 
@@ -192,14 +192,13 @@ fn object(word: &str, namespace: &str) -> anyhow::Result<ObjectName> {
 async fn workload(client: &Client, action: Action, namespace: &str, named: &Named<'_>) -> anyhow::Result<Workload> {
     let home = if named.kind == "node" { installation::home(client).await? } else { None };
     let profile = named.profile(client, home.as_deref().unwrap_or(namespace)).await?;
-    let mut findings = profile.status.iter().flat_map(|status| &status.findings);
-    let applies = action == Action::Quarantine || findings.any(|it| it.accepted_by.is_none() && !it.is_quarantine());
+    let findings = || profile.status.iter().flat_map(|status| &status.findings);
+    if action == Action::Quarantine || findings().any(|it| it.accepted_by.is_none() && !it.is_quarantine()) {
+        return Ok(profile.workload());
+    }
     let verb = format!("{action:?}").to_lowercase();
-    match profile.status.iter().flat_map(|status| &status.findings).find(|it| it.is_quarantine()) {
-        _ if applies => Ok(profile.workload()),
-        Some(Finding { held_by: Some(hold), .. }) => {
-            bail!("{named} is quarantined, and has no finding to {verb}; to end that: {}", hold.lift)
-        }
-        _ => bail!("{named} has no finding to {verb}"),
+    match findings().find(|it| it.is_quarantine()).and_then(|it| it.held_by.as_ref()) {
+        Some(hold) => bail!("{named} is quarantined, and has no finding to {verb}; to end that: {}", hold.lift),
+        None => bail!("{named} has no finding to {verb}"),
     }
 }

@@ -35,7 +35,7 @@ pub struct Judged {
     pub moments: Vec<Moment>,
     /// The times of the first and the last.
     pub period: Option<(Timestamp, Timestamp)>,
-    pub learns_until: Timestamp,
+    learns_until: Timestamp,
     /// How many writes of pods and workloads were logged without their body.
     bodiless: usize,
     records: BTreeMap<String, Record>,

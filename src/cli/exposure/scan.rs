@@ -18,7 +18,8 @@ pub struct Pairs {
 
 impl Pairs {
     fn add(&mut self, other: Self) {
-        (self.all, self.launch) = (self.all + other.all, self.launch + other.launch);
+        self.all += other.all;
+        self.launch += other.launch;
     }
 }
 
@@ -43,7 +44,7 @@ pub struct Tenant {
 }
 
 /// Nodes and tenants, the most exposed first.
-#[derive(Debug, Default, Serialize)]
+#[derive(Debug, Default)]
 pub struct Scan {
     pub nodes: Vec<Node>,
     pub tenants: Vec<Tenant>,
@@ -69,7 +70,8 @@ impl Scan {
             let placement = landscape.policy(pod.namespace()).map_or(otherwise, |policy| &policy.placement);
             let is_ripe = placement.attack_time.after(pod.started.or(pod.bound).unwrap_or(pod.created)) <= now;
             let (all, ripe) = counts.entry(node).or_default().entry(tenant).or_default();
-            (*all, *ripe) = (*all + 1, *ripe + u64::from(is_ripe));
+            *all += 1;
+            *ripe += u64::from(is_ripe);
         }
         Self::count(counts, from.and_then(owner))
     }
@@ -90,8 +92,8 @@ impl Scan {
                 let tenant =
                     tenants.entry(tenant.clone()).or_insert(Tenant { name: tenant.clone(), ..Tenant::default() });
                 tenant.pairs.add(pairs);
-                (tenant.pods, tenant.shared_nodes) =
-                    (tenant.pods + all, tenant.shared_nodes + u64::from(pairs.all > 0));
+                tenant.pods += all;
+                tenant.shared_nodes += u64::from(pairs.all > 0);
             }
             let pairs = Pairs { all: twice.all / 2, launch: twice.launch / 2 };
             scan.total.add(pairs);

@@ -15,7 +15,10 @@ use serde::Serialize;
 
 use super::source::{Source, Span};
 use crate::{
-    cli::output::{self, Output},
+    cli::{
+        output::{self, Output},
+        page::count,
+    },
     domain::{TrustScore, TrustState},
     trust::{self, Assessment, BATCH, Evidence, Line, Model, Monitor, WINDOW},
 };
@@ -181,8 +184,7 @@ impl Score {
             writeln!(out, "{}\n", table.trim_fmt())?;
         }
         let trusted = total - suspect - untrusted;
-        let plural = if total == 1 { "" } else { "s" };
-        writeln!(out, "{total} {unit}{plural}: {trusted} Trusted, {suspect} Suspect, {untrusted} Untrusted.")?;
+        writeln!(out, "{}: {trusted} Trusted, {suspect} Suspect, {untrusted} Untrusted.", count(total, unit))?;
         if suspect + untrusted > MAX_ROWS {
             writeln!(out, "The {MAX_ROWS} lowest scores are shown; -o json prints all.")?;
         }
