@@ -60,8 +60,8 @@ impl Arguments {
         let home = home.context("cannot find Wardkeep: it is not installed, or you may not get ClusterRoleBindings")?;
         let findings = Doctor { client: &client, home: &home, now: Timestamp::now() }.examine().await;
         match self.output {
-            Output::Json => output::json_lines(findings.iter().map(|(check, finding)| {
-                serde_json::json!({"check": check, "outcome": finding.outcome, "detail": finding.detail, "fix": finding.fix})
+            Output::Json => output::json_lines(findings.iter().map(|(check, Finding { outcome, detail, fix })| {
+                serde_json::json!({"check": check, "outcome": outcome, "detail": detail, "fix": fix})
             }))?,
             Output::Table => page(&home, &findings).aimed(&self.connection).print()?,
         }

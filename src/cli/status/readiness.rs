@@ -136,7 +136,10 @@ mod tests {
         let aim = json!({"time": Timestamp::UNIX_EPOCH, "identity": "a", "mode": "Audit", "message": ""});
         let placement =
             crate::api::PlacementStatus { denials: vec![serde_json::from_value(aim).unwrap()], ..Default::default() };
-        let unready = json!({"type": "Ready", "status": "False", "reason": "", "message": "gone", "lastTransitionTime": Timestamp::UNIX_EPOCH});
+        let unready = json!({
+            "type": "Ready", "status": "False", "reason": "", "message": "gone",
+            "lastTransitionTime": Timestamp::UNIX_EPOCH,
+        });
         for (is_led, change, why) in [
             (false, json!({}), "no operator"),
             (true, json!({"metadata": {"generation": 2}}), "not taken up"),
