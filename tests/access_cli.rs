@@ -2,6 +2,8 @@
 
 use std::{
     fs,
+    net::Shutdown,
+    os::{fd::OwnedFd, unix::net::UnixStream},
     process::{Command, Output},
 };
 
@@ -219,4 +221,18 @@ fn the_shipped_model_is_what_its_command_builds() {
     let folder = Folder::with(&[]);
     assert!(folder.run("train-gate --model model").status.success());
     assert!(fs::read(folder.0.path().join("model")).unwrap() == include_bytes!("../models/access.onnx"));
+}
+
+#[test]
+fn a_closed_pipe_ends_a_command_quietly_and_never_passes_for_a_verdict() {
+    let folder = Folder::with(&[("log", &lines(&sweep()))]);
+    for (flags, code) in [("-o table", 0), ("-o json", 0), ("--fail-on deny", 141), ("--fail-on deny -o json", 141)] {
+        // A real pipe would stay open while a process that another test is starting holds a copy of its other end.
+        let (closed, _reader) = UnixStream::pair().unwrap();
+        closed.shutdown(Shutdown::Write).unwrap();
+        let mut command = Command::new(env!("CARGO_BIN_EXE_wardkeep"));
+        command.current_dir(&folder.0).args(format!("access replay log --learn-for 30s {flags}").split(' '));
+        let output = command.stdout(OwnedFd::from(closed)).output().unwrap();
+        assert_eq!((output.status.code(), output.stderr.len()), (Some(code), 0), "{flags}: {output:?}");
+    }
 }

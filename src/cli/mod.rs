@@ -23,9 +23,9 @@ mod serve;
 mod status;
 mod trust;
 
-use std::{io, path::PathBuf, process::ExitCode};
+use std::{io, iter, path::PathBuf, process::ExitCode};
 
-use clap::{CommandFactory, FromArgMatches, Parser, Subcommand};
+use clap::{ArgMatches, CommandFactory, FromArgMatches, Parser, Subcommand};
 use serve::Serve;
 
 use crate::{agent, extender, operator};
@@ -118,11 +118,40 @@ pub fn main() -> ExitCode {
         Command::Crds { folder } => crds::run(&folder),
     };
     result.unwrap_or_else(|error| {
-        // `wardkeep ... | head` has not failed.
+        // `wardkeep ... | head` has not failed, but neither has it passed a check. 141 is a shell's code for SIGPIPE.
         if error.downcast_ref::<io::Error>().is_some_and(|it| it.kind() == io::ErrorKind::BrokenPipe) {
-            return ExitCode::SUCCESS;
+            return if asks_for_verdict(&matches) { 141.into() } else { ExitCode::SUCCESS };
         }
         output::warn(&format!("{error:#}"));
         ExitCode::FAILURE
     })
+}
+
+/// Whether an exit with 0 would say that nothing was found.
+fn asks_for_verdict(matches: &ArgMatches) -> bool {
+    let levels = iter::successors(Some(matches), |level| level.subcommand().map(|(_, below)| below));
+    matches.subcommand_name() == Some("doctor") || levels.flat_map(ArgMatches::ids).any(|id| id == "fail_on")
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn doctor_and_every_fail_on_ask_for_a_verdict() {
+        let asks = |line: &str| {
+            let command = Arguments::command().no_binary_name(true);
+            asks_for_verdict(&command.try_get_matches_from(line.split(' ')).unwrap())
+        };
+        assert!(asks("doctor"));
+        for (line, what) in [
+            ("status", "unsafe"),
+            ("exposure", "shared"),
+            ("report log", "deny"),
+            ("access replay log", "deny"),
+            ("trust score log --model m", "suspect"),
+        ] {
+            assert!(!asks(line) && asks(&format!("{line} --fail-on {what}")), "{line}");
+        }
+    }
 }
