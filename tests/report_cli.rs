@@ -83,3 +83,22 @@ fn as_a_plugin_it_goes_by_kubectls_name_and_completes() {
         assert!(printed("wardkeep", &format!("completions {shell}"), &[]).contains("report-leak"));
     }
 }
+
+#[test]
+fn no_command_overwrites_its_input_or_writes_one_file_twice() {
+    for arguments in [
+        "report audit.log --html ./audit.log",
+        "report audit.log --policy policy.yaml --html policy.yaml",
+        "access train audit.log --label misuse --model audit.log",
+        "forecast fit audit.log --model audit.log",
+        "forecast predict audit.log --model policy.yaml --steps 1 --plot policy.yaml",
+        "forecast predict audit.log --model policy.yaml --steps 1 --plot new --calibration new",
+        "placement train --nodes policy.yaml --pods audit.log --model audit.log",
+        "placement train --steps 1 --model new --plot new",
+        "placement export --nodes new --pods ./new",
+    ] {
+        let (output, _) = run("wardkeep", arguments, &[]);
+        let is_refused = String::from_utf8_lossy(&output.stderr).contains("would overwrite");
+        assert!(is_refused && output.status.code() == Some(1), "{arguments}: {output:?}");
+    }
+}

@@ -36,7 +36,7 @@ pub struct Connection {
     context: Option<String>,
     /// The kubeconfig file to use.
     #[arg(long, value_name = "FILE")]
-    kubeconfig: Option<PathBuf>,
+    pub kubeconfig: Option<PathBuf>,
 }
 
 impl Connection {

@@ -3,7 +3,7 @@
 use std::{
     fs,
     io::{self, Write},
-    path::Path,
+    path::{Path, PathBuf},
     process::ExitCode,
 };
 
@@ -141,11 +141,23 @@ pub fn save(path: &Path, bytes: &[u8]) -> anyhow::Result<()> {
     write().with_context(|| format!("cannot write {}", path.display()))
 }
 
-/// Says now what `save` would otherwise say after minutes of work.
-pub fn ensure_writable(path: &Path) -> anyhow::Result<()> {
-    ensure!(!path.is_dir(), "cannot write {}: it is a folder", path.display());
-    if !is_special(path) {
-        tempfile::tempfile_in(folder_of(path)).with_context(|| format!("cannot write {}", path.display()))?;
+/// Says now what `save` would say after minutes of work, and refuses to overwrite an input or another output.
+pub fn ensure_writable<'a>(
+    outputs: impl IntoIterator<Item = &'a PathBuf>,
+    inputs: impl IntoIterator<Item = &'a PathBuf>,
+) -> anyhow::Result<()> {
+    let inputs = inputs.into_iter().map(|path| if path == "-" { Path::new("/dev/stdin") } else { path });
+    let mut taken: Vec<_> = inputs.flat_map(fs::canonicalize).collect();
+    for path in outputs {
+        let cannot = || format!("cannot write {}", path.display());
+        ensure!(!path.is_dir(), "{}: it is a folder", cannot());
+        if !is_special(path) {
+            tempfile::tempfile_in(folder_of(path)).with_context(cannot)?;
+            let folder = folder_of(path).canonicalize().with_context(cannot)?;
+            let file = path.canonicalize().unwrap_or_else(|_| folder.join(path.file_name().unwrap_or_default()));
+            ensure!(!taken.contains(&file), "{}: it would overwrite an input or another output", cannot());
+            taken.push(file);
+        }
     }
     Ok(())
 }
@@ -181,6 +193,16 @@ mod tests {
         save(&pipe, b"model").unwrap();
         assert!(!pipe.is_file());
         assert_eq!(reader.join().unwrap(), b"model");
+    }
+
+    #[test]
+    fn an_input_is_known_through_a_link_and_a_device_takes_any_number_of_outputs() {
+        let folder = tempfile::tempdir().unwrap();
+        let [log, link, null] = [folder.path().join("log"), folder.path().join("link"), "/dev/null".into()];
+        fs::write(&log, "").unwrap();
+        std::os::unix::fs::symlink(&log, &link).unwrap();
+        assert!(ensure_writable([&log], [&link]).is_err());
+        ensure_writable([&log, &null, &null], [&null]).unwrap();
     }
 
     proptest! {

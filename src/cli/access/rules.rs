@@ -28,7 +28,7 @@ use crate::{
 pub struct Rules {
     /// RiskPolicies in YAML. Without them, every Secret in every namespace is covered.
     #[arg(long, value_name = "FILE")]
-    policy: Option<PathBuf>,
+    pub policy: Option<PathBuf>,
     /// For this long after the first event, only decoys and grants deny [default: the policy's, or 72h].
     #[arg(long, value_name = "DURATION")]
     learn_for: Option<Period>,

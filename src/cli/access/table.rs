@@ -62,6 +62,7 @@ struct Line {
 }
 
 pub fn train(arguments: &Train) -> anyhow::Result<()> {
+    output::ensure_writable([&arguments.model], [&arguments.table])?;
     let fit = || {
         let table = read(&arguments.table, &[&arguments.label])?;
         let label = table.column(&arguments.label)?;

@@ -51,7 +51,7 @@ pub struct Scanner {
     #[command(flatten)]
     scope: Scope,
     #[command(flatten)]
-    connection: Connection,
+    pub connection: Connection,
 }
 
 impl Scanner {

@@ -57,6 +57,7 @@ fn assignment(text: &str) -> Result<(String, f64), &'static str> {
 
 impl Fit {
     pub fn run(self, out: &mut impl Write) -> anyhow::Result<()> {
+        output::ensure_writable([&self.model], [&self.series])?;
         let named: Vec<&str> = self.risky_above.iter().chain(&self.weight).map(|(name, _)| name.as_str()).collect();
         let series = read(&self.series, Columns::AtLeast(&named))?;
         let rule = self.rule(&series).with_context(|| format!("cannot fit {}", self.series.display()))?;

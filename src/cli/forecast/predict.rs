@@ -57,6 +57,7 @@ struct Line<'a> {
 
 impl Predict {
     pub fn run(self, out: &mut impl Write) -> anyhow::Result<()> {
+        output::ensure_writable(self.plot.iter().chain(&self.calibration), [&self.series, &self.model])?;
         let (mut model, source) = load(&self.model).with_context(|| format!("cannot load {}", self.model.display()))?;
         let names: Vec<&str> = model.rule().signals.iter().map(|signal| signal.name.as_str()).collect();
         let series = read(&self.series, Columns::Only(&names))?;

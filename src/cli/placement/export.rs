@@ -44,8 +44,7 @@ pub struct Export {
 impl Export {
     #[tokio::main(flavor = "current_thread")]
     pub async fn run(self, out: &mut impl Write) -> anyhow::Result<()> {
-        ensure!(self.nodes != self.pods, "--nodes and --pods name the same file");
-        [&self.nodes, &self.pods].into_iter().try_for_each(|path| output::ensure_writable(path))?;
+        output::ensure_writable([&self.nodes, &self.pods], &self.connection.kubeconfig)?;
         let client = self.connection.client().await?;
         // A watch retries for ever, so whatever stands in the way is found out first.
         let one = ListParams::default().limit(1);

@@ -41,7 +41,7 @@ pub struct Train {
 
 impl Train {
     pub fn run(self, out: &mut impl Write) -> anyhow::Result<()> {
-        [&self.model].into_iter().chain(&self.plot).try_for_each(|path| output::ensure_writable(path))?;
+        output::ensure_writable(self.plot.iter().chain([&self.model]), self.nodes.iter().chain(&self.pods))?;
         let own = self.nodes.zip(self.pods).map(|(nodes, pods)| Named::read(&nodes, &pods)).transpose()?;
         let (course, title) = match &own {
             None => (Course::Generated, "Cost on generated workloads kept out of training"),

@@ -47,6 +47,9 @@ enum FailOn {
 
 impl Arguments {
     pub fn run(self) -> anyhow::Result<ExitCode> {
+        let file = Some(&self.html).filter(|path| path.as_os_str() != "-");
+        let inputs = self.logs.iter().chain(&self.rules.policy).chain(&self.scanner.connection.kubeconfig);
+        output::ensure_writable(file, inputs)?;
         let judged = (!self.logs.is_empty()).then(|| self.rules.judge(&self.logs, |_, _| Ok(()))).transpose()?;
         let scan = self.scan.then(|| self.scanner.scan()).transpose()?;
         let met = self.fail_on.iter().map(|it| match it {
@@ -59,11 +62,11 @@ impl Arguments {
         ensure!(!met.contains(&None), "--fail-on warn and deny need an audit log; shared and exposed need --scan");
 
         let html = html::render(judged.as_ref(), scan.as_ref())?;
-        if self.html.as_os_str() == "-" {
-            output::print(&html)?;
+        if let Some(file) = file {
+            output::save(file, html.as_bytes())?;
+            eprintln!("Wrote {}.", printable(&file.display().to_string()));
         } else {
-            output::save(&self.html, html.as_bytes())?;
-            eprintln!("Wrote {}.", printable(&self.html.display().to_string()));
+            output::print(&html)?;
         }
         Ok(output::exit_code(met.contains(&Some(true))))
     }

@@ -26,10 +26,7 @@ pub struct Learn {
 
 impl Learn {
     pub fn run(self) -> anyhow::Result<()> {
-        let target = self.model.canonicalize().ok();
-        let is_a_log = target.is_some() && self.source.logs.iter().any(|log| log.canonicalize().ok() == target);
-        anyhow::ensure!(!is_a_log, "--model {} would overwrite one of the logs", self.model.display());
-
+        output::ensure_writable([&self.model], &self.source.logs)?;
         let model = if self.source.has_sessions() {
             self.source.sessions(|_| Ok(()))?.recording.learn_sessions(self.seed)?
         } else {
