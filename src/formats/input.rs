@@ -26,3 +26,23 @@ pub fn open(path: &Path) -> io::Result<impl BufRead + use<>> {
     let text = DecodeReaderBytesBuilder::new().utf8_passthru(true).strip_bom(true).build(bytes);
     Ok(BufReader::with_capacity(BUFFER, text))
 }
+
+/// The first `limit` bytes of a file, so that a huge one that is named by mistake cannot fill the memory.
+pub fn read_at_most(path: &Path, limit: u64) -> io::Result<Vec<u8>> {
+    let mut bytes = Vec::new();
+    File::open(path)?.take(limit).read_to_end(&mut bytes)?;
+    Ok(bytes)
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn a_file_is_read_to_its_end_or_to_the_limit() {
+        let file = tempfile::NamedTempFile::new().unwrap();
+        std::fs::write(&file, "model").unwrap();
+        assert_eq!(read_at_most(file.path(), 9).unwrap(), b"model");
+        assert_eq!(read_at_most(file.path(), 3).unwrap(), b"mod");
+    }
+}

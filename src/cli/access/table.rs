@@ -1,7 +1,6 @@
 //! `wardkeep access train` and `predict`.
 
 use std::{
-    fs,
     io::Write,
     path::{Path, PathBuf},
 };
@@ -23,6 +22,8 @@ use crate::{
 
 /// Rows in one run of the model, whose memory grows with them.
 const BATCH: usize = 1024;
+/// Far more than the trees and the names of their columns take.
+const MAX_MODEL_BYTES: u64 = 16 << 20;
 
 /// The arguments of `wardkeep access train`.
 #[derive(clap::Args)]
@@ -90,7 +91,7 @@ pub fn train(arguments: &Train) -> anyhow::Result<()> {
 }
 
 pub fn predict(arguments: &Predict) -> anyhow::Result<()> {
-    let load = || anyhow::Ok(Predictor::load(&fs::read(&arguments.model)?)?);
+    let load = || anyhow::Ok(Predictor::load(&input::read_at_most(&arguments.model, MAX_MODEL_BYTES)?)?);
     let predictor = load().with_context(|| format!("cannot read {}", arguments.model.display()))?;
     let predict = || {
         let table = read(&arguments.table, &predictor.columns())?;

@@ -1,7 +1,7 @@
 //! `wardkeep forecast predict`.
 
 use std::{
-    io::{Read, Write},
+    io::Write,
     path::{Path, PathBuf},
 };
 
@@ -15,7 +15,10 @@ use crate::{
         plot::Chart,
     },
     forecast::{Model, Skill, Source},
-    formats::series::{Columns, Series},
+    formats::{
+        input,
+        series::{Columns, Series},
+    },
 };
 
 /// Anything past this is some other file.
@@ -116,9 +119,7 @@ fn check_units(series: &Series, source: &Source) -> anyhow::Result<()> {
 }
 
 fn load(path: &Path) -> anyhow::Result<(Model, Source)> {
-    let mut bytes = Vec::new();
-    std::fs::File::open(path)?.take(MAX_MODEL_BYTES).read_to_end(&mut bytes)?;
-    Ok(Model::load(&bytes)?)
+    Ok(Model::load(&input::read_at_most(path, MAX_MODEL_BYTES)?)?)
 }
 
 fn timeline(rows: &[(bool, f64)], steps: usize) -> Chart {

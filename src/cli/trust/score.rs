@@ -1,13 +1,6 @@
 //! `wardkeep trust score`.
 
-use std::{
-    borrow::Cow,
-    collections::BTreeMap,
-    io::{Read, Write},
-    path::PathBuf,
-    process::ExitCode,
-    sync::Arc,
-};
+use std::{borrow::Cow, collections::BTreeMap, io::Write, path::PathBuf, process::ExitCode, sync::Arc};
 
 use anyhow::{Context, anyhow, bail};
 use comfy_table::{Cell, Color};
@@ -20,6 +13,7 @@ use crate::{
         page::count,
     },
     domain::{TrustScore, TrustState},
+    formats::input,
     trust::{self, Assessment, BATCH, Evidence, Line, Model, Monitor, WINDOW},
 };
 
@@ -117,9 +111,7 @@ impl Score {
     }
 
     fn load(&self) -> anyhow::Result<Model> {
-        let mut bytes = Vec::new();
-        std::fs::File::open(&self.model)?.take(MAX_MODEL).read_to_end(&mut bytes)?;
-        Ok(Model::from_bytes(&bytes)?)
+        Ok(Model::from_bytes(&input::read_at_most(&self.model, MAX_MODEL)?)?)
     }
 
     fn sessions(
