@@ -72,6 +72,16 @@ pub fn plain(error: kube::Error) -> anyhow::Error {
     }
 }
 
+/// As [`plain`], for the first request into `home`, which is only taken to be Wardkeep's namespace.
+pub fn plain_in(home: &str, error: kube::Error) -> anyhow::Error {
+    let why = match error {
+        kube::Error::Api(status) if status.is_not_found() => format!("Wardkeep is not installed in namespace {home}"),
+        kube::Error::Api(status) if status.is_forbidden() => status.message,
+        other => return plain(other),
+    };
+    anyhow!("{why}; if Wardkeep is in another namespace, give --namespace")
+}
+
 /// The answer, or `None` if RBAC withholds it.
 pub fn permitted<T>(answer: kube::Result<T>) -> anyhow::Result<Option<T>> {
     match answer {
@@ -115,4 +125,23 @@ pub async fn pods_on(client: &Client, node: &str) -> kube::Result<Vec<PodView>> 
     let params = ListParams::default().fields(&format!("{UNFINISHED},spec.nodeName={node}")).match_any();
     let pods = Api::<Tolerant<ListedPod>>::all(client.clone()).list(&params).await?;
     Ok(pods.into_iter().map(|it| it.0.into()).collect())
+}
+
+#[cfg(test)]
+mod tests {
+    use kube::core::Status;
+
+    use super::*;
+
+    #[test]
+    fn only_an_error_that_a_wrong_namespace_can_cause_names_the_flag() {
+        let said = |reason, code| {
+            let status = Status::failure("no", reason).with_code(code);
+            plain_in("shop", kube::Error::Api(status.boxed())).to_string()
+        };
+        let advice = "; if Wardkeep is in another namespace, give --namespace";
+        assert_eq!(said("NotFound", 404), format!("Wardkeep is not installed in namespace shop{advice}"));
+        assert_eq!(said("Forbidden", 403), format!("no{advice}"));
+        assert_eq!(said("InternalError", 500), "no");
+    }
 }

@@ -14,7 +14,7 @@ use kube::Api;
 use serde_json::{Value, json};
 
 use super::{
-    connection::{Connection, plain},
+    connection::{Connection, plain, plain_in},
     installation::DEFAULT_HOME,
     output,
 };
@@ -51,8 +51,8 @@ impl ApiServerConfig {
     #[tokio::main(flavor = "current_thread")]
     pub async fn run(self) -> anyhow::Result<ExitCode> {
         let client = self.connection.client().await?;
-        let secret =
-            Api::<Secret>::namespaced(client.clone(), &self.namespace).get(names::AUTHORITY).await.map_err(plain)?;
+        let secrets = Api::<Secret>::namespaced(client.clone(), &self.namespace);
+        let secret = secrets.get(names::AUTHORITY).await.map_err(|it| plain_in(&self.namespace, it))?;
         let keyring = Keyring::stored_in(&secret).context("the operator has not started yet")?;
         let url = match &self.url {
             Some(url) => url.to_string(),

@@ -8,7 +8,7 @@ use k8s_openapi::api::core::v1::Secret;
 use kube::{Api, api::PostParams};
 
 use super::{
-    connection::{Connection, plain},
+    connection::{Connection, plain, plain_in},
     installation::DEFAULT_HOME,
     output,
 };
@@ -38,7 +38,7 @@ impl Arguments {
     pub async fn run(self) -> anyhow::Result<ExitCode> {
         let secrets = Api::<Secret>::namespaced(self.connection.client().await?, &self.namespace);
         loop {
-            let mut secret = secrets.get(names::AUTHORITY).await.map_err(plain)?;
+            let mut secret = secrets.get(names::AUTHORITY).await.map_err(|it| plain_in(&self.namespace, it))?;
             let mut keyring = Keyring::stored_in(&secret).context("the operator has not started yet")?;
             if self.now {
                 keyring = Keyring::generate(Timestamp::now())?;

@@ -22,7 +22,11 @@ use tokio::{
 
 use self::follow::Follow;
 use crate::{
-    cli::{connection::Connection, installation::DEFAULT_HOME, output::warn},
+    cli::{
+        connection::{Connection, plain_in},
+        installation::DEFAULT_HOME,
+        output::warn,
+    },
     cluster::Uplink,
     formats::{
         audit::{self, Digest},
@@ -76,8 +80,9 @@ struct Tally {
 pub async fn run(arguments: Arguments) -> anyhow::Result<ExitCode> {
     let Arguments { logs, follow, token_file, address, namespace, connection } = arguments;
     let mut uplink = Uplink::new(&connection.client().await?, &namespace, token_file).through(address);
+    let in_words = |error: anyhow::Error| error.downcast().map_or_else(|other| other, |it| plain_in(&namespace, it));
     // Nothing is read yet, so a mistake in the set-up can end the command. Later failures are waited out.
-    uplink.post("audit", &Batch::default()).await.context("cannot forward to the operator")?;
+    uplink.post("audit", &Batch::default()).await.map_err(in_words).context("cannot forward to the operator")?;
 
     let (queue, queued) = mpsc::channel(QUEUE);
     let reader = std::thread::spawn(move || {

@@ -10,7 +10,7 @@ use serde_json::json;
 use crate::{
     access::knowledge::{Errors, Knowledge},
     cli::{
-        connection::{Connection, plain},
+        connection::{Connection, plain, plain_in},
         installation::DEFAULT_HOME,
         output::{self, Output},
     },
@@ -40,7 +40,7 @@ pub async fn run(arguments: &Arguments) -> anyhow::Result<ExitCode> {
     let in_words = |error: anyhow::Error| error.downcast().map_or_else(|other| other, plain);
     // Without this, a cluster that lacks Wardkeep would seem to serve the shipped model.
     let maps = Api::<ConfigMap>::namespaced(client, &arguments.namespace);
-    maps.get_metadata(names::LEADER).await.map_err(plain)?;
+    maps.get_metadata(names::LEADER).await.map_err(|it| plain_in(&arguments.namespace, it))?;
     if arguments.rollback {
         let withdrawn = store.update(Knowledge::roll_back).await.map_err(in_words)?;
         let withdrawn = withdrawn.context("the shipped model serves, so there is none to go back to")?;
