@@ -74,7 +74,7 @@ impl ApiServerConfig {
             (AUDIT_POLICY, audit_policy()),
             (AUDIT, kubeconfig(audit::PATH)),
         ];
-        // Two of the files hold tokens.
+        // Two of the files hold tokens, so each is made anew for its owner alone, and no pipe is written to.
         rustix::process::umask(rustix::fs::Mode::RWXG | rustix::fs::Mode::RWXO);
         let mut out = output::stdout();
         for (name, content) in files {
@@ -82,7 +82,7 @@ impl ApiServerConfig {
             match &self.write {
                 Some(folder) => {
                     fs::create_dir_all(folder).with_context(|| format!("cannot create {}", folder.display()))?;
-                    output::save(&folder.join(name), text.as_bytes())?;
+                    output::replace(&folder.join(name), text.as_bytes())?;
                 }
                 None => write!(out, "---\n# {}\n{text}", self.mounted_at.join(name).display())?,
             }

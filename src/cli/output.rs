@@ -127,12 +127,17 @@ fn is_active(it: char) -> bool {
         || matches!(it, '\u{61c}' | '\u{200e}' | '\u{200f}' | '\u{2028}'..='\u{202e}' | '\u{2066}'..='\u{2069}')
 }
 
-/// Replaces the file at `path` whole or not at all. A pipe or a device, such as `/dev/null`, is written to instead.
+/// As [`replace`], except that a pipe or a device, such as `/dev/null`, is written to.
 pub fn save(path: &Path, bytes: &[u8]) -> anyhow::Result<()> {
+    if is_special(path) {
+        return fs::write(path, bytes).with_context(|| format!("cannot write {}", path.display()));
+    }
+    replace(path, bytes)
+}
+
+/// Puts a new regular file in place of whatever is at `path`, whole or not at all.
+pub fn replace(path: &Path, bytes: &[u8]) -> anyhow::Result<()> {
     let write = || -> io::Result<()> {
-        if is_special(path) {
-            return fs::write(path, bytes);
-        }
         let mut file = tempfile::Builder::new().make_in(folder_of(path), |path| fs::File::create_new(path))?;
         file.write_all(bytes)?;
         file.persist(path)?;
@@ -203,6 +208,16 @@ mod tests {
         std::os::unix::fs::symlink(&log, &link).unwrap();
         assert!(ensure_writable([&log], [&link]).is_err());
         ensure_writable([&log, &null, &null], [&null]).unwrap();
+    }
+
+    #[test]
+    fn replacing_a_link_to_a_device_leaves_a_regular_file() {
+        let folder = tempfile::tempdir().unwrap();
+        let link = folder.path().join("link");
+        std::os::unix::fs::symlink("/dev/null", &link).unwrap();
+        replace(&link, b"token").unwrap();
+        assert!(link.symlink_metadata().unwrap().is_file());
+        assert_eq!(fs::read(link).unwrap(), b"token");
     }
 
     proptest! {
