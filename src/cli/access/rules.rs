@@ -14,7 +14,7 @@ use super::{
 };
 use crate::{
     access::eligibility,
-    cli::output::{self, printable},
+    cli::output,
     domain::{AccessRequest, Cause, Period, Policies, Policy, SYSTEM_NAMESPACES, Selector, Verb},
     engine::{Gate, Logged, NAME_LABEL, Replay},
     formats::{
@@ -111,7 +111,7 @@ fn read_logs<'a>(paths: &[PathBuf], policies: &'a [Policy]) -> anyhow::Result<Lo
     }
     ensure!(log.start.is_some(), "the input holds no audit events");
     if log.damaged > 0 {
-        eprintln!("wardkeep: passed over {} events that a log service had cut short", log.damaged);
+        output::warn(&format!("passed over {} events that a log service had cut short", log.damaged));
     }
     Ok(log)
 }
@@ -120,12 +120,11 @@ fn read_policies(path: &Path) -> anyhow::Result<Vec<Policy>> {
     let mut policies = policy::parse(&io::read_to_string(input::open(path)?)?)?;
     for policy in &mut policies {
         let Some(label) = policy.selector.keys().find(|&key| key != NAME_LABEL) else { continue };
-        let warning = format!(
+        output::warn(&format!(
             "policy {} selects by the label {label}, which a log does not show, so it is applied to every \
-                 namespace; select by {NAME_LABEL} to narrow it",
+             namespace; select by {NAME_LABEL} to narrow it",
             policy.name
-        );
-        eprintln!("wardkeep: {}", printable(&warning));
+        ));
         policy.selector = Selector::default();
     }
     Ok(policies)
