@@ -98,6 +98,13 @@ pub enum Isolation {
     Dedicated,
 }
 
+impl Isolation {
+    /// Whether it rules nodes out, and so can leave a pod waiting.
+    pub fn is_hard(self) -> bool {
+        matches!(self, Self::AvoidUntrusted | Self::Dedicated)
+    }
+}
+
 /// Evicting pods to break up the riskiest pairs.
 #[derive(Clone, Copy, Debug, Default, PartialEq, Serialize, Deserialize, JsonSchema)]
 #[serde(rename_all = "camelCase", default)]

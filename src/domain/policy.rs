@@ -60,7 +60,7 @@ impl Policy {
 
     /// Whether pods wait rather than run unprotected.
     pub fn isolates(&self) -> bool {
-        matches!(self.isolation(), Isolation::AvoidUntrusted | Isolation::Dedicated)
+        self.isolation().is_hard()
     }
 
     /// The policy as it applies during a pause: as in Audit.

@@ -17,7 +17,7 @@ use crate::{
         page::{count, some},
     },
     cluster::{Phase, PodView, UNREADABLE_LABEL, WHY, names, validity},
-    domain::{Isolation, Period, Policy},
+    domain::{Period, Policy},
 };
 
 /// A scheduler that works says something of a pod well within this time.
@@ -202,9 +202,7 @@ pub fn stranded(waiting: &[PodView], scheduler_runs: bool, now: Timestamp) -> Fi
 pub fn quotas(quotas: &[ResourceQuota], landscape: &Landscape) -> Finding {
     let spent = quotas.iter().filter(|quota| refuses_affinity(quota));
     let governed = spent.filter_map(|quota| Some((quota, landscape.policy(&quota.namespace()?)?)));
-    let mut harmful: Vec<_> = governed
-        .filter(|(_, it)| matches!(it.placement.isolation, Isolation::AvoidUntrusted | Isolation::Dedicated))
-        .collect();
+    let mut harmful: Vec<_> = governed.filter(|(_, it)| it.placement.isolation.is_hard()).collect();
     harmful.sort_by_key(|(_, policy)| !policy.isolates());
     let Some((first, policy)) = harmful.first() else {
         return Outcome::Ok.because("none refuses the affinity of hard isolation");

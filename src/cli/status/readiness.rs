@@ -96,7 +96,7 @@ pub fn assess(resource: &RiskPolicy, is_led: Option<bool>, now: Timestamp) -> Re
             (_, false) => blockers.push(format!("{aimed}; allow that, or enforce access alone")),
             (_, true) => cautions.push(format!("{aimed}; see that the policy now allows it")),
         }
-        if matches!(policy.placement.isolation, Isolation::AvoidUntrusted | Isolation::Dedicated) {
+        if policy.placement.isolation.is_hard() {
             cautions.push("under hard isolation, no pod is created while Wardkeep is down".into());
         }
     }
