@@ -7,7 +7,7 @@ use super::{
     history::History,
     key::Key,
     novelty::{Fate, Novelty, WHOLE},
-    observation::{Observation, Outcome, Sighting, Standing},
+    observation::{Familiarity, Observation, Outcome, Sighting},
     seconds,
     subject::workload_subject,
 };
@@ -67,7 +67,7 @@ impl<'a> Appraisal<'a> {
         let record = own.and_then(|own| history.conduct(own));
         for &object in objects {
             let mut sighting = this.sight(object, answer);
-            if let Standing::New(novelty) = &mut sighting.standing {
+            if let Familiarity::New(novelty) = &mut sighting.familiarity {
                 sighting.held = record.is_some_and(|own| own.habits.has(novelty.key, now))
                     || held.contains(object) && (verb == Verb::Enter || !history.doubts(novelty.key, now));
                 // A pod's ServiceAccount comes after its data, and is no second thing to get used to.
@@ -94,7 +94,7 @@ impl<'a> Appraisal<'a> {
         let held = self.sightings.iter().filter(|(_, sighting)| sighting.held).count();
         let share = (ENTRY / held.max(1)).clamp(1, WHOLE.into()) as u8;
         for (_, sighting) in self.sightings.iter_mut().filter(|(_, sighting)| sighting.held) {
-            if let Standing::New(novelty) = &mut sighting.standing {
+            if let Familiarity::New(novelty) = &mut sighting.familiarity {
                 novelty.weight = novelty.weight.min(share);
             }
         }
@@ -104,8 +104,8 @@ impl<'a> Appraisal<'a> {
     fn redeploy(&self, workload: &Workload, held: Novelty, namespace: Key) -> Sighting {
         let (key, weight) = (Key::redeploy(workload), if held.foreign.is_some() { WHOLE } else { REDEPLOY });
         let novelty = Novelty { key, weight, lineage: None, shared: self.history.is_shared(key, self.now), ..held };
-        let standing = if self.has(key) { Standing::Habit(key) } else { Standing::New(novelty) };
-        Sighting { standing, namespace, family: None, lineage: None, held: true }
+        let familiarity = if self.has(key) { Familiarity::Habit(key) } else { Familiarity::New(novelty) };
+        Sighting { familiarity, namespace, family: None, lineage: None, held: true }
     }
 
     fn has(&self, key: Key) -> bool {
@@ -115,14 +115,14 @@ impl<'a> Appraisal<'a> {
     fn sight(&self, object: &DataObject, answer: Answer) -> Sighting {
         let (key, namespace, family) = (Key::object(object, self.verb), Key::namespace(object), Key::family(object));
         let lineage = Key::lineage(object);
-        let sighting = |standing| Sighting { standing, namespace, family, lineage, held: false };
+        let sighting = |familiarity| Sighting { familiarity, namespace, family, lineage, held: false };
         if let Some(habit) = std::iter::once(key).chain(Key::covering(object)).find(|&key| self.has(key)) {
-            return sighting(Standing::Habit(habit));
+            return sighting(Familiarity::Habit(habit));
         }
         let earlier = self.conduct.and_then(|conduct| conduct.novelties.get(key));
         let refused = earlier.is_some_and(|it| it.fate == Fate::Refused);
         if !refused && self.conduct.zip(family).is_some_and(|(conduct, family)| conduct.rotates(family, self.now)) {
-            return sighting(Standing::Rotated(key));
+            return sighting(Familiarity::Rotated(key));
         }
         let succeeds = match earlier {
             Some(earlier) => earlier.weight == SUCCESSOR,
@@ -130,7 +130,7 @@ impl<'a> Appraisal<'a> {
         };
         let home = Agent::service_account_of(self.subject).map(|(namespace, _)| namespace);
         let familiar = self.has(namespace) || home.is_some() && home == object.namespace.as_deref();
-        sighting(Standing::New(Novelty {
+        sighting(Familiarity::New(Novelty {
             key,
             foreign: (!familiar).then(|| namespace.short()),
             lineage: lineage.map(Key::short),
@@ -155,8 +155,8 @@ impl<'a> Appraisal<'a> {
     }
 
     fn new_ones(&self) -> impl Iterator<Item = (&'a DataObject, &Novelty)> {
-        self.sightings.iter().filter_map(|(object, sighting)| match &sighting.standing {
-            Standing::New(novelty) => Some((*object, novelty)),
+        self.sightings.iter().filter_map(|(object, sighting)| match &sighting.familiarity {
+            Familiarity::New(novelty) => Some((*object, novelty)),
             _ => None,
         })
     }
@@ -203,7 +203,7 @@ impl<'a> Appraisal<'a> {
             habit.is_some_and(|habit| habit.idle_hours(self.now) < OCCASION_HOURS)
         };
         let sightings: Vec<_> = (self.sightings.iter().map(|&(_, sighting)| sighting))
-            .filter(|sighting| !matches!(sighting.standing, Standing::Habit(key) if fresh(key)))
+            .filter(|sighting| !matches!(sighting.familiarity, Familiarity::Habit(key) if fresh(key)))
             .collect();
         (!sightings.is_empty() || outcome == Outcome::Baited).then(|| Observation {
             subject: self.key,

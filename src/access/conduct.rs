@@ -7,7 +7,7 @@ use super::{
     habits::{Habits, KEPT_FOR},
     key::Key,
     novelty::{Fate, Novelties, Novelty},
-    observation::{Observation, Outcome, Sighting, Standing},
+    observation::{Familiarity, Observation, Outcome, Sighting},
     pace::Pace,
 };
 use crate::domain::Verb;
@@ -89,16 +89,16 @@ impl Conduct {
             changed = true;
         }
         for sighting in &observation.sightings {
-            changed |= match sighting.standing {
-                Standing::New(novelty) if verb == Verb::Create => self.adopt(novelty.key, at),
-                Standing::New(it) if outcome == Outcome::Presumed && self.novelties.get(it.key).is_some() => false,
-                Standing::New(novelty) => self.note(novelty, sighting, outcome),
+            changed |= match sighting.familiarity {
+                Familiarity::New(novelty) if verb == Verb::Create => self.adopt(novelty.key, at),
+                Familiarity::New(it) if outcome == Outcome::Presumed && self.novelties.get(it.key).is_some() => false,
+                Familiarity::New(novelty) => self.note(novelty, sighting, outcome),
                 _ if !allowed || verb == Verb::Create => false,
-                Standing::Habit(key) => {
+                Familiarity::Habit(key) => {
                     self.revisit(key, sighting, at);
                     false
                 }
-                Standing::Rotated(key) => {
+                Familiarity::Rotated(key) => {
                     // Kept only to notice a return to it, which is not worth a write.
                     self.habits.add(key, at);
                     self.count_member(sighting, at, 1);

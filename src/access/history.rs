@@ -8,7 +8,7 @@ use super::{
     conduct::Conduct,
     key::Key,
     novelty::Fate,
-    observation::{Observation, Outcome, Standing},
+    observation::{Familiarity, Observation, Outcome},
     seconds,
     shard::Shard,
     subject::workload_subject,
@@ -79,10 +79,10 @@ impl History {
         let Observation { subject, home, at, verb, outcome, person, .. } = *observation;
         self.shard_mut(subject).update(subject, home, at, |conduct| conduct.record(observation));
         for sighting in &observation.sightings {
-            let (key, new) = match sighting.standing {
-                Standing::Habit(key) => (key, false),
-                Standing::New(novelty) => (novelty.key, true),
-                Standing::Rotated(_) => continue,
+            let (key, new) = match sighting.familiarity {
+                Familiarity::Habit(key) => (key, false),
+                Familiarity::New(novelty) => (novelty.key, true),
+                Familiarity::Rotated(_) => continue,
             };
             // A debug container brings references of its own into a running pod.
             let mounts = new && !sighting.held && matches!(verb, Verb::Mount | Verb::Inject | Verb::Enter);

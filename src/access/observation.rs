@@ -22,9 +22,9 @@ pub enum Outcome {
     Baited,
 }
 
-/// How one object of a request stands with the agent.
+/// How well the agent knows one object of a request.
 #[derive(Clone, Copy, Debug, Serialize, Deserialize)]
-pub(super) enum Standing {
+pub(super) enum Familiarity {
     /// The habit with this key includes it.
     Habit(Key),
     /// It is the latest of a family whose names the agent habitually sees come and go.
@@ -36,7 +36,8 @@ pub(super) enum Standing {
 /// One object of a request.
 #[derive(Clone, Copy, Debug, Serialize, Deserialize)]
 pub(super) struct Sighting {
-    pub standing: Standing,
+    #[serde(rename = "standing")]
+    pub familiarity: Familiarity,
     pub namespace: Key,
     pub family: Option<Key>,
     pub lineage: Option<Key>,

@@ -7,8 +7,8 @@ use serde::{Deserialize, Serialize};
 
 use crate::{
     access::{
-        Classifier, DAY, Evidence, Observation, Seconds, eligibility, features::Row, key::Key, observation::Standing,
-        seconds,
+        Classifier, DAY, Evidence, Observation, Seconds, eligibility, features::Row, key::Key,
+        observation::Familiarity, seconds,
     },
     domain::{DataObject, Verb},
 };
@@ -36,8 +36,8 @@ pub struct Scored {
 impl Scored {
     /// The request of which the gate observed the one and gathered the other.
     pub fn new(observation: &Observation, evidence: &Evidence) -> Self {
-        let objects = observation.sightings.iter().filter_map(|sighting| match sighting.standing {
-            Standing::New(novelty) => Some(novelty.key),
+        let objects = observation.sightings.iter().filter_map(|sighting| match sighting.familiarity {
+            Familiarity::New(novelty) => Some(novelty.key),
             _ => None,
         });
         Self {
