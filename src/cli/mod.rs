@@ -19,6 +19,7 @@ mod propose;
 mod report;
 mod rotate_ca;
 mod ruling;
+mod scratch;
 mod serve;
 mod status;
 mod trust;

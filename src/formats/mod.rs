@@ -8,7 +8,6 @@ pub mod pod;
 pub mod policy;
 pub mod proxy;
 pub mod request;
-pub mod scratch;
 pub mod series;
 pub mod table;
 pub mod trace;

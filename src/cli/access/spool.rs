@@ -2,7 +2,7 @@
 
 use std::io::{self, Read, Write};
 
-use crate::formats::scratch::{self, Scratch};
+use crate::cli::scratch::{self, Scratch};
 
 /// Up to this many bytes need no temporary file.
 const IN_MEMORY: usize = 4 << 20;

@@ -8,8 +8,11 @@ use std::{
 
 use super::source;
 use crate::{
-    cli::output::{self, Output},
-    formats::{logs::Format, scratch::Scratch},
+    cli::{
+        output::{self, Output},
+        scratch::Scratch,
+    },
+    formats::logs::Format,
     trust::Census,
 };
 
