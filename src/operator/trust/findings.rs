@@ -1,6 +1,6 @@
 //! Alarms become findings. A finding is held, lapses or is ruled on, and stays on record for a week.
 
-use std::cmp::Reverse;
+use std::{cmp::Reverse, sync::Arc};
 
 use jiff::Timestamp;
 use k8s_openapi::apimachinery::pkg::apis::meta::v1::Time;
@@ -22,7 +22,7 @@ const EVIDENCE: usize = 5;
 /// A finding that this leader saw raised, with what `accept` would train on.
 pub struct Alarm {
     pub finding: Finding,
-    pub stream: Stream,
+    pub stream: Arc<Stream>,
     pub windows: Vec<Sample>,
     /// Whether anybody has ruled it real, so that it is never learned.
     pub is_confirmed: bool,
@@ -32,7 +32,7 @@ pub struct Alarm {
 pub fn raise(
     alarms: &mut Vec<Alarm>,
     pod: &str,
-    stream: &Stream,
+    stream: &Arc<Stream>,
     assessment: Assessment,
     hold: Period,
     now: Timestamp,

@@ -3,6 +3,8 @@
 //! A new leader starts with an empty one: models and findings are in the cluster, and reports come within seconds.
 //! Only the samples of containers that are still being learned are gathered anew.
 
+use std::sync::Arc;
+
 use foldhash::{HashMap, HashSet};
 use jiff::Timestamp;
 
@@ -169,7 +171,7 @@ impl Ledger {
     }
 
     /// The stream of a container, if it runs on `node`.
-    pub fn stream_on(&self, node: &str, id: &ContainerId) -> Option<&Stream> {
+    pub fn stream_on(&self, node: &str, id: &ContainerId) -> Option<&Arc<Stream>> {
         let (target, _) = &**self.containers.get(id)?;
         (target.host() == node).then_some(&target.stream)
     }

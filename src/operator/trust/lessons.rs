@@ -64,8 +64,8 @@ struct Correction {
 }
 
 pub struct Lessons {
-    gatherings: HashMap<Stream, Gathering>,
-    corrections: HashMap<Stream, Correction>,
+    gatherings: HashMap<Arc<Stream>, Gathering>,
+    corrections: HashMap<Arc<Stream>, Correction>,
     /// What the gatherings take, or more; and what they may.
     bytes: usize,
     room: usize,
@@ -147,7 +147,7 @@ impl Lessons {
     }
 
     /// Queues accepted `windows` for the model of version `outdated`.
-    pub fn correct(&mut self, stream: Stream, outdated: Option<String>, windows: Vec<Sample>, now: Timestamp) {
+    pub fn correct(&mut self, stream: Arc<Stream>, outdated: Option<String>, windows: Vec<Sample>, now: Timestamp) {
         let fresh = Correction { windows: Vec::new(), outdated, gives_up: RETRY.after(now) };
         self.corrections.entry(stream).or_insert(fresh).windows.extend(windows);
     }
@@ -162,7 +162,7 @@ impl Lessons {
     }
 
     /// The next thing to train. Corrections go first, since a person is waiting. Otherwise namespaces take turns.
-    pub fn next(&mut self, now: Timestamp) -> Option<(Stream, Lesson)> {
+    pub fn next(&mut self, now: Timestamp) -> Option<(Arc<Stream>, Lesson)> {
         if let Some((stream, correction)) = self.corrections.iter_mut().find(|(_, it)| !it.windows.is_empty()) {
             return Some((stream.clone(), Lesson::Accepted(std::mem::take(&mut correction.windows))));
         }

@@ -1,6 +1,6 @@
 //! The trained models, a ConfigMap each. The operator keeps only their labels in memory, and fetches one when asked.
 
-use std::{collections::BTreeMap, sync::Arc};
+use std::sync::Arc;
 
 use anyhow::Context;
 use jiff::Timestamp;
@@ -10,7 +10,7 @@ use kube_runtime::watcher::Config;
 use serde_json::{Value, json};
 use sha2::{Digest, Sha256};
 
-use super::streams::{Card, Stream};
+use super::streams::{Card, Cards, Stream};
 use crate::{
     cluster::{Cache, Kind, Process, Store},
     domain::Workload,
@@ -45,23 +45,23 @@ impl Models {
         Self { store, cards }
     }
 
-    pub fn all(&self) -> BTreeMap<Stream, Arc<Card>> {
+    pub fn all(&self) -> Cards {
         self.cards.all().iter().filter_map(|card| Option::clone(card)).map(|card| (card.stream.clone(), card)).collect()
     }
 
     /// The stream whose model a new one starts from: its own, or else the latest of its container.
-    pub fn predecessor(&self, stream: &Stream) -> Option<Stream> {
+    pub fn predecessor(&self, stream: &Stream) -> Option<Arc<Stream>> {
         let cards = self.all().into_values();
         let kin =
             cards.filter(|it| (&it.stream.workload, &it.stream.container) == (&stream.workload, &stream.container));
-        kin.max_by_key(|card| (card.stream == *stream, card.trained)).map(|card| card.stream.clone())
+        kin.max_by_key(|card| (*card.stream == *stream, card.trained)).map(|card| card.stream.clone())
     }
 
     pub async fn fetch(&self, stream: &Stream) -> anyhow::Result<Vec<u8>> {
         self.store.get(&key(stream)).await?.context("the model is gone")
     }
 
-    pub async fn save(&self, stream: &Stream, model: &Model) -> anyhow::Result<()> {
+    pub async fn save(&self, stream: &Arc<Stream>, model: &Model) -> anyhow::Result<()> {
         let summary = model.summary();
         let (templates, events, threshold) = (summary.templates, summary.events, summary.threshold);
         let card = Card {

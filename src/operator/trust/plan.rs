@@ -15,7 +15,7 @@ use super::{
     nodes::{NodeView, POOL},
     profile,
     rulings::{self, Rulings},
-    streams::{Card, Stream, Unlearned},
+    streams::{Card, Cards, Stream, Unlearned},
     target::{Running, Target},
     workloads::WorkloadView,
 };
@@ -44,7 +44,7 @@ pub struct Snapshot {
     pub pods: Vec<Arc<PodView>>,
     pub workloads: Vec<Arc<WorkloadView>>,
     pub profiles: Vec<Arc<TrustProfile>>,
-    pub models: BTreeMap<Stream, Arc<Card>>,
+    pub models: Cards,
     pub rulings: Vec<Arc<TrustOverride>>,
 }
 
@@ -60,7 +60,7 @@ pub enum Write {
     Delete(TrustProfile),
     /// A workload, or a pod under the kind `Pod`.
     Annotate(Workload, Annotations),
-    Forget(Stream),
+    Forget(Arc<Stream>),
 }
 
 impl Write {

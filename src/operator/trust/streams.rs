@@ -27,7 +27,7 @@ pub struct Stream {
 /// What is known of a stream's stored model without fetching it.
 #[derive(Clone, Debug, Serialize, Deserialize)]
 pub struct Card {
-    pub stream: Stream,
+    pub stream: Arc<Stream>,
     pub templates: usize,
     pub events: usize,
     pub threshold: TrustScore,
@@ -39,6 +39,9 @@ pub struct Card {
     #[serde(skip)]
     pub version: String,
 }
+
+/// The card of every stream that has a model.
+pub type Cards = BTreeMap<Arc<Stream>, Arc<Card>>;
 
 /// Why a log belongs to a stream of its image, the best reason first.
 #[derive(PartialEq, Eq, PartialOrd, Ord)]
@@ -62,7 +65,7 @@ impl Stream {
     }
 
     /// The entries of `streams` for this one's container and image.
-    fn kin<'a, T>(&'a self, streams: &'a BTreeMap<Self, T>) -> impl Iterator<Item = (&'a Self, &'a T)> {
+    fn kin<'a, T>(&'a self, streams: &'a BTreeMap<Arc<Self>, T>) -> impl Iterator<Item = (&'a Arc<Self>, &'a T)> {
         let image = |it: &'a Self| (&it.workload, &it.container, &it.image);
         streams.range(self.of_any_launch()..).take_while(move |(other, _)| image(other) == image(self))
     }
@@ -70,7 +73,7 @@ impl Stream {
 
 /// The streams that have no model yet, each with the time since which its image has been waiting for one.
 #[derive(Default)]
-pub struct Unlearned(BTreeMap<Stream, Timestamp>);
+pub struct Unlearned(BTreeMap<Arc<Stream>, Timestamp>);
 
 impl Unlearned {
     /// The stream of a log that would begin `own`, which it does only if no known one is like it.
@@ -80,11 +83,11 @@ impl Unlearned {
     pub fn settle(
         &mut self,
         own: Stream,
-        models: &BTreeMap<Stream, Arc<Card>>,
+        models: &Cards,
         is_blamed: bool,
         learn_for: Period,
         now: Timestamp,
-    ) -> Stream {
+    ) -> Arc<Stream> {
         let known = own.kin(models).map(|(stream, _)| stream).chain(own.kin(&self.0).map(|(stream, _)| stream));
         let alike = known.filter_map(|stream| Some((stream.likeness(own.launch.as_ref())?, stream)));
         let latest = || own.kin(models).max_by_key(|(_, card)| card.trained).filter(|_| is_blamed);
@@ -93,7 +96,7 @@ impl Unlearned {
         }
         let since = own.kin(&self.0).map(|(_, since)| *since).min().unwrap_or(now);
         let is_restless = learn_for.times(RESTLESS_PERIODS).after(since) < now;
-        let stream = if is_restless { own.of_any_launch() } else { own };
+        let stream = Arc::new(if is_restless { own.of_any_launch() } else { own });
         self.0.insert(stream.clone(), since);
         stream
     }

@@ -15,7 +15,7 @@ use crate::{
 pub struct Target {
     pub member: Member,
     pub log: Log,
-    pub stream: Stream,
+    pub stream: Arc<Stream>,
     pub policy: TrustPolicy,
     pub model: Option<Arc<Card>>,
     /// Whether its lines may be learned as normal.
@@ -44,7 +44,10 @@ impl<'a> Running<'a> {
     pub fn new(targets: &'a [Target]) -> Self {
         let mut running: HashMap<_, HashMap<_, _>> = HashMap::new();
         for Target { stream, model, .. } in targets {
-            running.entry((&stream.workload, stream.container.as_str())).or_default().insert(stream, model.is_some());
+            running
+                .entry((&stream.workload, stream.container.as_str()))
+                .or_default()
+                .insert(&**stream, model.is_some());
         }
         Self(running)
     }

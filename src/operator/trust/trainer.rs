@@ -1,6 +1,6 @@
 //! Trains one model at a time, in the background.
 
-use std::sync::LazyLock;
+use std::sync::{Arc, LazyLock};
 
 use futures::future::OptionFuture;
 use jiff::Timestamp;
@@ -43,7 +43,7 @@ pub async fn keep(trust: &Trust) {
 }
 
 /// Returns whether the lesson was worth a new model.
-async fn train(models: &Models, stream: &Stream, lesson: Lesson) -> anyhow::Result<bool> {
+async fn train(models: &Models, stream: &Arc<Stream>, lesson: Lesson) -> anyhow::Result<bool> {
     let model = match lesson {
         Lesson::Whole(corpus) => {
             // An old model only helps, so one that cannot be had is no obstacle.

@@ -13,9 +13,9 @@ fn at(second: i64) -> Timestamp {
 }
 
 /// Gathers enough lines of a new workload, and returns its stream.
-fn begin(lessons: &mut Lessons, namespace: &str, second: i64) -> Stream {
+fn begin(lessons: &mut Lessons, namespace: &str, second: i64) -> Arc<Stream> {
     let workload = Workload { namespace: namespace.into(), kind: "Deployment".into(), name: second.to_string() };
-    let stream = Stream { workload, container: "main".into(), image: "app".into(), launch: None };
+    let stream = Arc::new(Stream { workload, container: "main".into(), image: "app".into(), launch: None });
     let (member, log) = (Member::Pod(PodView::default().into()), Log::Container(String::new()));
     let target = Target { member, log, stream, policy: TrustPolicy::default(), model: None, teaches: true };
     let mut sampler = Sampler::default();
@@ -40,6 +40,6 @@ fn namespaces_take_turns_at_training() {
     let mut lessons = Lessons::default();
     (0..50).for_each(|second| _ = begin(&mut lessons, "flood", second));
     (50..52).for_each(|second| _ = begin(&mut lessons, "late", second));
-    let order = [0, 1, 2, 3, 4].map(|second| lessons.next(at(86_400 + second)).unwrap().0.workload.namespace);
+    let order = [0, 1, 2, 3, 4].map(|second| lessons.next(at(86_400 + second)).unwrap().0.workload.namespace.clone());
     assert_eq!(order, ["flood", "late", "flood", "late", "flood"]);
 }

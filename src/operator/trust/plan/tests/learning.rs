@@ -9,7 +9,7 @@ impl World {
     }
 
     fn stream_of(&self, pod: &str) -> Stream {
-        self.ledger.stream_on("node", &ContainerId { pod: pod.into(), name: "main".into() }).unwrap().clone()
+        Stream::clone(self.ledger.stream_on("node", &ContainerId { pod: pod.into(), name: "main".into() }).unwrap())
     }
 }
 
@@ -24,7 +24,7 @@ fn a_new_image_is_learned_anew_and_the_old_model_stays_until_it_has_its_own() {
     assert!(world.snapshot.models.contains_key(&stream("v1")));
     world.store(stream("v2"));
     world.wait(1);
-    assert_eq!(Vec::from_iter(world.snapshot.models.keys()), [&stream("v2")]);
+    assert_eq!(Vec::from_iter(world.snapshot.models.keys().map(AsRef::as_ref)), [&stream("v2")]);
 }
 
 #[test]

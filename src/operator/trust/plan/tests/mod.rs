@@ -62,7 +62,8 @@ impl World {
         world
     }
 
-    fn store(&mut self, stream: Stream) {
+    fn store(&mut self, stream: impl Into<Arc<Stream>>) {
+        let stream = stream.into();
         let card = Card {
             stream: stream.clone(),
             templates: 5,
