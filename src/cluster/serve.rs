@@ -37,8 +37,8 @@ use warp::{Filter, Rejection, filters::BoxedFilter, reply::Response};
 
 use super::Token;
 
-/// The longest head of a request.
-const HEAD_LIMIT: usize = 64 << 10;
+/// The longest head of a request. Each agent's connection keeps a buffer that may grow to this size.
+const HEAD_LIMIT: usize = 16 << 10;
 /// What an HTTP/2 caller may send before any of it is read, and on how many streams.
 const WINDOW: u32 = 256 << 10;
 const STREAMS: u32 = 32;
@@ -80,8 +80,9 @@ pub async fn plain(listener: TcpListener, routes: Routes) {
 pub async fn tls(listener: TcpListener, config: Arc<ServerConfig>, routes: Routes, stop: CancellationToken) {
     let acceptor = TlsAcceptor::from(config);
     let open = |socket| {
-        acceptor.accept(socket).map(|stream| {
-            let stream = stream.ok()?;
+        // Boxed, or a connection's task would hold room for several copies of the TLS state.
+        Box::pin(acceptor.accept(socket)).map(|stream| {
+            let stream = Box::new(stream.ok()?);
             let is_http2 = stream.get_ref().1.alpn_protocol() == Some(b"h2");
             Some((stream, is_http2))
         })

@@ -55,7 +55,8 @@ impl Visitors {
     {
         let visitor = self.admit(address);
         let conversation = tokio::spawn({
-            let (conversation, gone) = (conversation(visitor.clone()), visitor.dismissed.clone().drop_guard());
+            let (conversation, gone) =
+                (Box::pin(conversation(visitor.clone())), visitor.dismissed.clone().drop_guard());
             async move {
                 conversation.await;
                 drop(gone);
