@@ -18,7 +18,7 @@ use std::{
 use jiff::Timestamp;
 use kube::Client;
 use parking_lot::Mutex;
-use tokio::{task::spawn_blocking, time::sleep};
+use tokio::{sync::watch, task::spawn_blocking, time::sleep};
 
 use super::Operator;
 use crate::{
@@ -67,7 +67,8 @@ impl Placement {
 /// The leader's work. Dropping the future ends the term.
 pub async fn lead(operator: &Arc<Operator>) {
     let _term = Term(&operator.placement);
-    tokio::join!(survey(operator), estimate(operator), guard::keep(operator), rotate::keep(operator));
+    let (seen, changes) = watch::channel(None);
+    tokio::join!(survey(operator, seen), estimate(operator, changes), guard::keep(operator), rotate::keep(operator));
 }
 
 struct Term<'a>(&'a Placement);
@@ -92,14 +93,15 @@ async fn with_census<T: Send + 'static>(
     work.await.expect("a decision does not panic")
 }
 
-async fn survey(operator: &Arc<Operator>) {
+/// Leaves in `seen` the [`fingerprint`] of its latest census.
+async fn survey(operator: &Arc<Operator>, seen: watch::Sender<Option<u64>>) {
     loop {
         let (started, resources) = (Instant::now(), operator.context.coverage.resources());
-        let (survey, statuses) = with_census(operator, move |census, now| {
+        let (survey, statuses, print) = with_census(operator, move |census, now| {
             let survey = Survey::of(&census.sites, now);
             let names = resources.iter().filter_map(|it| it.metadata.name.clone());
             let statuses = report::statuses(names, &census, &survey);
-            (survey, statuses)
+            (survey, statuses, Some(fingerprint(&census)))
         })
         .await;
         {
@@ -107,29 +109,22 @@ async fn survey(operator: &Arc<Operator>) {
             metrics::show(&survey, &statuses, found.if_steered.as_ref());
             (found.survey, found.statuses) = (survey, statuses);
         }
+        seen.send_if_modified(|seen| std::mem::replace(seen, print) != print);
         sleep(SURVEY_EVERY.max(started.elapsed() * IDLE_RATIO)).await;
     }
 }
 
-async fn estimate(operator: &Arc<Operator>) {
+async fn estimate(operator: &Arc<Operator>, mut changes: watch::Receiver<Option<u64>>) {
     let scorer = match Scorer::shipped() {
         Ok(scorer) => Arc::new(scorer),
         Err(error) => return tracing::error!(%error, "cannot estimate what steering would save"),
     };
-    let mut estimated = None;
-    loop {
+    while changes.changed().await.is_ok() {
         let (started, scorer) = (Instant::now(), scorer.clone());
-        let (seen, outcome) = with_census(operator, move |census, now| {
-            let seen = Some(fingerprint(&census));
-            let steered = (seen != estimated).then(|| live::if_steered(census.sites, &scorer));
-            (seen, steered.map(|sites| sites.map(|sites| Survey::of(&sites, now))))
-        })
-        .await;
-        estimated = seen;
-        match outcome {
-            Some(Ok(survey)) => operator.placement.term.lock().if_steered = Some(survey),
-            Some(Err(error)) => tracing::error!(%error, "cannot estimate what steering would save"),
-            None => {}
+        let steer = move |census: Census, now| live::if_steered(census.sites, &scorer).map(|it| Survey::of(&it, now));
+        match with_census(operator, steer).await {
+            Ok(survey) => operator.placement.term.lock().if_steered = Some(survey),
+            Err(error) => tracing::error!(%error, "cannot estimate what steering would save"),
         }
         sleep(ESTIMATE_EVERY.max(started.elapsed() * IDLE_RATIO)).await;
     }
