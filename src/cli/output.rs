@@ -127,12 +127,12 @@ fn is_active(it: char) -> bool {
         || matches!(it, '\u{61c}' | '\u{200e}' | '\u{200f}' | '\u{2028}'..='\u{202e}' | '\u{2066}'..='\u{2069}')
 }
 
-/// As [`replace`], except that a pipe or a device, such as `/dev/null`, is written to.
+/// As [`replace`], except that a link is followed, and a pipe or a device, such as `/dev/null`, is written to.
 pub fn save(path: &Path, bytes: &[u8]) -> anyhow::Result<()> {
     if is_special(path) {
         return fs::write(path, bytes).with_context(|| format!("cannot write {}", path.display()));
     }
-    replace(path, bytes)
+    replace(&if path.is_symlink() { path.canonicalize().unwrap_or_else(|_| path.into()) } else { path.into() }, bytes)
 }
 
 /// Puts a new regular file in place of whatever is at `path`, whole or not at all.
