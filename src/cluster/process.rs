@@ -44,6 +44,8 @@ impl Process {
     /// Starts JSON logs on standard error, and `/metrics`, `/healthz` and `/readyz` on `metrics`.
     pub async fn start(namespace: String, ip: IpAddr, metrics: SocketAddr) -> anyhow::Result<Self> {
         let filter = EnvFilter::try_from_default_env().unwrap_or_else(|_| "info".into());
+        // kube would warn with the whole of a response that it cannot read, and a pod's variables may be passwords.
+        let filter = filter.add_directive("kube_client::client=error".parse()?);
         tracing_subscriber::fmt()
             .json()
             .flatten_event(true)
