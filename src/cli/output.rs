@@ -8,7 +8,7 @@ use std::{
 };
 
 use anstream::{AutoStream, ColorChoice};
-use anyhow::{Context, ensure};
+use anyhow::{Context, anyhow, ensure};
 use comfy_table::{Attribute, Cell, ContentArrangement, Table, presets};
 use indicatif::{ProgressBar, ProgressStyle};
 use serde::Serialize;
@@ -129,10 +129,12 @@ fn is_active(it: char) -> bool {
 
 /// As [`replace`], except that a link is followed, and a pipe or a device, such as `/dev/null`, is written to.
 pub fn save(path: &Path, bytes: &[u8]) -> anyhow::Result<()> {
+    // As text, or a pipe that closes early would pass for a reader of standard output that has had enough.
+    let failed = |error| anyhow!("cannot write {}: {error}", path.display());
     if is_special(path) {
-        return fs::write(path, bytes).with_context(|| format!("cannot write {}", path.display()));
+        return fs::write(path, bytes).map_err(failed);
     }
-    replace(&if path.is_symlink() { path.canonicalize().unwrap_or_else(|_| path.into()) } else { path.into() }, bytes)
+    replace(&destination(path).map_err(failed)?, bytes)
 }
 
 /// Puts a new regular file in place of whatever is at `path`, whole or not at all.
@@ -157,14 +159,18 @@ pub fn ensure_writable<'a>(
         let cannot = || format!("cannot write {}", path.display());
         ensure!(!path.is_dir(), "{}: it is a folder", cannot());
         if !is_special(path) {
-            tempfile::tempfile_in(folder_of(path)).with_context(cannot)?;
-            let folder = folder_of(path).canonicalize().with_context(cannot)?;
-            let file = path.canonicalize().unwrap_or_else(|_| folder.join(path.file_name().unwrap_or_default()));
+            let file = destination(path).with_context(cannot)?;
+            tempfile::tempfile_in(folder_of(&file)).with_context(cannot)?;
             ensure!(!taken.contains(&file), "{}: it would overwrite an input or another output", cannot());
             taken.push(file);
         }
     }
     Ok(())
+}
+
+/// The file that `path` leads to, which need not exist yet.
+fn destination(path: &Path) -> io::Result<PathBuf> {
+    path.canonicalize().or_else(|_| Ok(folder_of(path).canonicalize()?.join(path.file_name().unwrap_or_default())))
 }
 
 fn is_special(path: &Path) -> bool {
@@ -208,6 +214,17 @@ mod tests {
         std::os::unix::fs::symlink(&log, &link).unwrap();
         assert!(ensure_writable([&log], [&link]).is_err());
         ensure_writable([&log, &null, &null], [&null]).unwrap();
+    }
+
+    #[test]
+    fn saving_to_a_link_fills_its_target() {
+        let folder = tempfile::tempdir().unwrap();
+        let [model, link] = ["model", "link"].map(|name| folder.path().join(name));
+        fs::write(&model, "old").unwrap();
+        std::os::unix::fs::symlink(&model, &link).unwrap();
+        save(&link, b"new").unwrap();
+        assert!(link.is_symlink());
+        assert_eq!(fs::read(model).unwrap(), b"new");
     }
 
     #[test]

@@ -83,6 +83,7 @@ impl Chain {
         [self.origins.len(), self.plain.len(), self.steps.len()] == [states; 3]
             && self.origins.iter().all(is_origin)
             && self.steps.iter().flatten().flatten().all(is_step)
+            && self.weights.iter().sum::<f32>() > 0.0
             && counts.chain(self.errors).chain(self.weights).all(|it| it >= 0.0 && it.is_finite())
     }
 

@@ -4,6 +4,8 @@ mod control_plane;
 mod stranded;
 mod unwatched;
 
+use std::{thread, time::Duration};
+
 use serde_json::json;
 
 use crate::harness::*;
@@ -47,23 +49,41 @@ fn promise_3_with_no_operator_protected_data_stays_closed_and_the_cluster_heals(
     eventually("nothing waits for it any more", || cluster.send(&create, &pod(mounting("keys"))).is_ok());
 }
 
+/// Has alice sweep, and returns the check that both her habit and her sweep are known.
+fn make_history(cluster: &Cluster) -> impl Fn() -> bool + Copy {
+    learn_habit(cluster, "alice");
+    sweep(cluster, "alice");
+    // A short burst is forgotten within minutes, and a test must not race that.
+    for number in 0..20 {
+        cluster.send(&format!("create {}", by("alice")), &pod(mounting(&format!("more-{number}")))).unwrap_err();
+    }
+    let ask = move |secret| cluster.send(&format!("create --dry-run=server {}", by("alice")), &pod(mounting(secret)));
+    move || {
+        ask("more-0").is_err_and(|why| why.contains("classifier"))
+            && ask("usual").is_ok_and(|said| !said.contains("Warning"))
+    }
+}
+
+#[test]
+#[ignore = "soak"]
+fn history_that_is_twelve_seconds_old_outlives_the_death_of_every_replica() {
+    let cluster = Cluster::start();
+    cluster.namespace("shop");
+    let only = cluster.operator(1, 1);
+    let remembered = make_history(&cluster);
+    thread::sleep(Duration::from_secs(12));
+    drop(only);
+    let _heir = cluster.operator(2, 2);
+    eventually("a lone new replica knows alice", remembered);
+}
+
 #[test]
 fn history_passes_between_replicas_and_outlives_them_all() {
     let cluster = Cluster::start();
     cluster.namespace("shop");
     let first = cluster.operator(1, 1);
     let second = cluster.operator(2, 1);
-    learn_habit(&cluster, "alice");
-    let (secret, _) = sweep(&cluster, "alice");
-    // A short burst is forgotten within minutes, and this test must not race that.
-    for number in 0..20 {
-        cluster.send(&format!("create {}", by("alice")), &pod(mounting(&format!("more-{number}")))).unwrap_err();
-    }
-    let ask = |secret: &str| cluster.send(&format!("create --dry-run=server {}", by("alice")), &pod(mounting(secret)));
-    let remembered = || {
-        ask(&secret).is_err_and(|why| why.contains("classifier"))
-            && ask("usual").is_ok_and(|said| !said.contains("Warning"))
-    };
+    let remembered = make_history(&cluster);
 
     // Killed before any checkpoint could hold all of it; the newcomer has only the second replica to learn from.
     drop(first);

@@ -123,6 +123,7 @@ fn a_body_past_a_limit_is_refused_with_the_reason_and_in_bounded_memory() {
 
     // No body is sent here, so an answer shows that none was waited for.
     for door in &doors {
+        door.assert_says(answer(door.open(&format!("padding: {}", "x".repeat(40 << 10)))), 431, "");
         door.assert_says(answer(door.announce(LIMIT + 1)), 413, "16 MiB");
         door.assert_says(answer(door.open("transfer-encoding: chunked")), 411, "");
         door.assert_says(door.post(&[b'['; 20_000]), 400, "nested deeper");
