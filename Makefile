@@ -26,7 +26,8 @@ story: ## Play the demo's story on three real kubelets (needs root)
 soak: ## Run the long tests of faults, old versions, scale and churn, for about two hours (needs root)
 	scripts/with-tools cargo test --locked -- --ignored
 	@WARDKEEP_BIN=$$(scripts/build --release) && export WARDKEEP_BIN && \
-	for soak in scripts/soak/*; do echo "$$soak" && "$$soak" || exit; done
+	for soak in scripts/soak/*; do echo "$$soak" && "$$soak" || failed="$$failed $$soak"; done && \
+	{ test -z "$$failed" || { echo "error: failed:$$failed" >&2; exit 1; }; }
 
 lint: ## Check formatting, lints, the chart, generated files and the direction of imports
 	@scripts/check-rust rustfmt clippy
@@ -48,8 +49,10 @@ bench: ## Measure speed beside Drain3, PyTorch, XGBoost, scikit-learn, pymdptool
 	scripts/with-tools "$$peers/bin/python" -B benches/audit.py "$$WARDKEEP_BIN" && \
 	benches/admission && \
 	benches/admission-latency && \
-	scripts/with-tools "$$peers/bin/python" -B benches/placement.py "$$WARDKEEP_BIN" && \
+	scripts/with-tools "$$peers/bin/python" -B benches/placement.py "$$WARDKEEP_BIN" 100 && \
+	scripts/with-tools "$$peers/bin/python" -B benches/placement.py "$$WARDKEEP_BIN" 5000 && \
 	benches/placement-throughput && \
+	benches/agent "$(DATA)" 11 && \
 	benches/agent "$(DATA)" && \
 	benches/kubectl && \
 	cargo build --locked --release --example forecast_paper && \

@@ -1,8 +1,10 @@
 """Measures the operator at a tenth of the full size, at full size with few Secrets, and with all of them."""
 
 import json
+import os
 import random
 import statistics
+import subprocess
 import sys
 import time
 from collections.abc import Callable
@@ -77,6 +79,16 @@ def p99_ms(replica: Replica, goes_on: Callable[[int], bool]) -> float:
     return 1000 * statistics.quantiles(times, n=100)[-1]
 
 
+def set_apart(replica: Replica) -> None:
+    """Gives the operator and this program one core, and another to what would run on other machines."""
+    elsewhere, own = sorted(os.sched_getaffinity(0))[:2]
+    cores = dict.fromkeys(
+        [*map(int, os.environ["CONTROL_PLANE"].split()), *(it.pid for it in replica.processes)], elsewhere
+    )
+    for pid, core in (cores | {replica.pid: own, os.getpid(): own}).items():
+        subprocess.run(f"taskset --all-tasks --pid --cpu-list {core} {pid}".split(), check=True, capture_output=True)
+
+
 def train(replica: Replica) -> tuple[float, float, float]:
     """Admission's p99 at rest and while profiles whose models were deleted train, and the seconds that they took."""
 
@@ -84,6 +96,7 @@ def train(replica: Replica) -> tuple[float, float, float]:
         return replica.metric('wardkeep_trust_trainings_total{outcome="ok"}')
 
     govern({"trust": {"learnFor": "1s"}})
+    set_apart(replica)
     calm = p99_ms(replica, lambda second: second < 30)
     single = [it for it in map(Workload, range(2 * TRAINED)) if len(it.images) == 1]
     plane.each(plane.delete, [populate.models_of(it)[0] for it in single[:TRAINED]])

@@ -36,5 +36,6 @@ run_crowd() {
   # Each agent has a connection.
   ulimit -Sn 4096
   start_empty_cluster
-  WARDKEEP_BIN=$WARDKEEP_BIN API_SERVER=$api_server "$python" -B -u "$repo/scripts/crowd/$1.py" "${@:2}"
+  WARDKEEP_BIN=$WARDKEEP_BIN API_SERVER=$api_server CONTROL_PLANE="${!spawned[*]}" \
+    "$python" -B -u "$repo/scripts/crowd/$1.py" "${@:2}"
 }
