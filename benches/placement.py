@@ -1,6 +1,6 @@
-"""How long the extender takes to rank 5,000 nodes that hold 150,000 pods, and how much memory it needs.
+"""How long the extender takes to start and to rank nodes that hold 30 pods each, and how much memory it needs.
 
-Usage: placement.py WARDKEEP
+Usage: placement.py WARDKEEP NODES
 
 The extender is the real process, called over HTTP. The API server is a stand-in that lists made-up nodes and pods,
 since a real one needs many minutes and gigabytes to hold them.
@@ -24,7 +24,8 @@ from urllib.parse import parse_qs, urlsplit
 
 from measure import header, row
 
-NODES, PODS, TENANTS = 5_000, 150_000, 2_000
+NODES = int(sys.argv[2]) if len(sys.argv) == 3 else sys.exit(__doc__)
+PODS, TENANTS = 30 * NODES, 2 * NODES // 5
 # Long enough for several of the extender's five-second passes over all pods.
 CALLS, PAUSE = 3_000, 0.005
 
@@ -123,11 +124,12 @@ def measure(extender: subprocess.Popen[bytes], port: int) -> None:
 
     passes = (cpu_seconds(extender.pid)[0] - first[0]) / (time.perf_counter() - began)
     peak = Path(f"/proc/{extender.pid}/status").read_text().split("VmHWM:")[1].split()[0]
-    header("For one pod (ms)", "Median", "99th percentile", "Slowest")
+    header(f"One pod among {NODES:,} nodes (ms)", "Median", "99th percentile", "Slowest")
     for name, times in [("From request to answer", walls), ("The extender's CPU time", cpus)]:
         figures = [statistics.median(times), statistics.quantiles(times, n=100)[98], max(times)]
         row(name, *(f"{1000 * figure:.2f}" for figure in figures))
-    print(f"\nPeak resident: {int(peak) >> 10} MiB. Following trust and policies: {passes:.1%} of a core.")
+    print(f"\nReady after {sum(first):.2f} s of CPU time.")
+    print(f"Peak resident: {int(peak) >> 10} MiB. Following trust and policies: {passes:.1%} of a core.")
 
 
 def main(binary: str) -> None:
@@ -155,4 +157,4 @@ def main(binary: str) -> None:
 
 
 if __name__ == "__main__":
-    main(sys.argv[1]) if len(sys.argv) == 2 else sys.exit(__doc__)
+    main(sys.argv[1])
