@@ -81,6 +81,21 @@ fn a_list_of_the_cluster_answers_to_the_policy_that_refuses_it() {
 }
 
 #[test]
+fn what_an_impersonator_is_refused_teaches_nothing_of_the_one_it_poses_as() {
+    let mut cluster = Cluster::new();
+    cluster.policy.access.data_classes = vec![class("stripe", Sensitivity::High, vec![user("alice")])];
+    let (policies, bob) = ([Arc::new(cluster.policy.clone())], agent("bob"));
+    for (secret, verdict, observations) in [("other", Verdict::Allow, 2), ("stripe", Verdict::Deny, 1)] {
+        let objects = secrets(&[secret]);
+        let request =
+            AccessRequest { at: cluster.now, agent: agent("alice"), verb: Verb::Get, objects, workload: None };
+        let inquiry = Inquiry { impersonator: Some(&bob), ..Inquiry::of(&request) };
+        let mut hearing = GATE.hear(&cluster.history, &Exceptions::default(), &policies, inquiry).unwrap().unwrap();
+        assert_eq!((hearing.judgement.decision.verdict, hearing.take_observations().count()), (verdict, observations));
+    }
+}
+
+#[test]
 fn quarantine_takes_even_habits_and_broken_glass_opens_all() {
     let cluster = Cluster::new();
     let mut exceptions = Exceptions { exempt: vec!["bob".into()], ..Exceptions::default() };
