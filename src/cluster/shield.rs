@@ -29,18 +29,17 @@ pub fn add(affinity: &mut Value, home: &Home, system: &[String]) {
     // The scheduler also tries the selector on no labels at all, which `NotIn` alone would match.
     let others = [presence(NAME_LABEL, true), among(key, "NotIn", &[own]), among(NAME_LABEL, "NotIn", &harmless)];
     push(
-        &mut affinity["podAntiAffinity"][REQUIRED],
+        field(affinity, &["podAntiAffinity", REQUIRED]),
         json!({"topologyKey": Host::HOSTNAME, "labelSelector": repelled(kind), "namespaceSelector": {"matchExpressions": others}}),
     );
 
-    let terms = &mut affinity["nodeAffinity"][REQUIRED]["nodeSelectorTerms"];
-
+    let terms = field(affinity, &["nodeAffinity", REQUIRED, "nodeSelectorTerms"]);
     require(terms, &[presence(marks::UNTRUSTED_NODE, false)]);
     if kind == Isolation::Dedicated {
         require(terms, &[presence(marks::KEPT_FOR, false), among(marks::KEPT_FOR, "In", &[home.short_tenant()])]);
         // Left to itself, the default scheduler would give each of the tenant's pods a node of its own.
         let own_pods = json!({"topologyKey": Host::HOSTNAME, "labelSelector": repelled(kind)});
-        push(&mut affinity["podAffinity"][PREFERRED], json!({"weight": 100, "podAffinityTerm": own_pods}));
+        push(field(affinity, &["podAffinity", PREFERRED]), json!({"weight": 100, "podAffinityTerm": own_pods}));
     }
 }
 
@@ -59,6 +58,16 @@ fn among(key: &str, operator: &str, values: &[impl serde::Serialize]) -> Value {
     json!({"key": key, "operator": operator, "values": values})
 }
 
+/// What is at `path`, with an object in place of anything else on the way. Indexing alone would panic there.
+fn field<'a>(root: &'a mut Value, path: &[&str]) -> &'a mut Value {
+    path.iter().fold(root, |value, key| {
+        if !value.is_object() {
+            *value = json!({});
+        }
+        &mut value[key]
+    })
+}
+
 fn holds(list: &Value, item: &Value) -> bool {
     list.as_array().is_some_and(|items| items.contains(item))
 }
@@ -74,7 +83,7 @@ fn require(terms: &mut Value, choices: &[Value]) {
     let with = |term: &Value| -> Vec<Value> {
         let add = |choice: &Value| {
             let mut term = term.clone();
-            push(&mut term["matchExpressions"], choice.clone());
+            push(field(&mut term, &["matchExpressions"]), choice.clone());
             term
         };
         // An empty term matches no node, and must not come to.
@@ -94,6 +103,21 @@ mod tests {
 
     fn labels(pairs: &[(&str, &str)]) -> Labels {
         pairs.iter().map(|&(key, value)| (key.into(), value.into())).collect()
+    }
+
+    #[test]
+    fn a_malformed_affinity_gets_the_shield_all_the_same() {
+        let placement = PlacementPolicy { isolation: Isolation::Dedicated, ..Default::default() };
+        let policy = Some(Policy { mode: Mode::Enforce, placement, ..Policy::default() }.into());
+        let home = Home { name: "ledger".into(), labels: Labels::new(), tenant: "bank".into(), policy };
+        let shielded = |mut affinity| {
+            add(&mut affinity, &home, &[]);
+            affinity
+        };
+        let odd_term = json!({"nodeAffinity": {REQUIRED: {"nodeSelectorTerms": [1]}}});
+        for odd in [json!("text"), json!({"podAntiAffinity": [], "podAffinity": 1}), odd_term] {
+            assert_eq!(shielded(odd), shielded(Value::Null));
+        }
     }
 
     #[test]
